@@ -1,0 +1,41 @@
+"""Batches: pytrees whose arrays all have one leading axis, with an item for each data set.
+
+One analysis is a batch of one. Kernels are written for a single item and mapped over a batch.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+Tree = TypeVar("Tree")
+
+
+def size_of(batch: Any) -> int:
+    return len(jax.tree.leaves(batch)[0])
+
+
+def take(batch: Tree, items: Any) -> Tree:
+    return jax.tree.map(lambda leaf: leaf[items], batch)
+
+
+def stack(items: list[Tree]) -> Tree:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *items)
+
+
+def concatenate(batches: list[Tree]) -> Tree:
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *batches)
+
+
+def repeat(batch: Tree, size: int) -> Tree:
+    """A batch of one as `size` equal items; a batch of that size as it is."""
+    return jax.tree.map(lambda leaf: np.broadcast_to(leaf, (size, *leaf.shape[1:])), batch)
+
+
+def in_lanes(kernel: Callable[..., Tree], lanes: int, *batches: Any) -> Tree:
+    """Run a mapped kernel on `lanes` items at a time, so that it compiles for one shape only."""
+    size = size_of(batches)
+    padded = np.minimum(np.arange(-(-size // lanes) * lanes), size - 1)
+    results = [kernel(*take(batches, items)) for items in padded.reshape(-1, lanes)]
+    return take(concatenate(results), slice(size))

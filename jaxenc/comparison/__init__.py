@@ -1,0 +1,1 @@
+"""From masses to Bayes factors and model probabilities."""

@@ -1,0 +1,1 @@
+"""Files, frames and formulas in; clean NumPy columns out."""

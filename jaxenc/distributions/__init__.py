@@ -1,0 +1,1 @@
+"""Priors and posteriors, each offering the capabilities that estimators ask for."""

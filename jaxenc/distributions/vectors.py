@@ -1,0 +1,35 @@
+"""Real parameter vectors, held as float32 deviations from a float64 centre."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxenc.hypotheses.kernel import evaluate
+from jaxenc.hypotheses.region import Constraint, is_linear
+
+
+class Deviations(NamedTuple):
+    """The vectors `centre + scale * deviations`, whose margins keep their digits in any units."""
+
+    centre: Array  # (parameters,)
+    scale: Array  # (parameters,)
+    deviations: Array | tuple[Array, ...]  # (parameters, chains), or a row for each parameter
+
+    def margin(self, constraint: Constraint) -> Array:
+        form = constraint.form
+        if not is_linear(constraint):
+            return evaluate(form, lambda parameter: self._row(parameter.index))
+        terms = [(variable.index, weight) for variable, weight in form.terms]  # type: ignore[union-attr]
+        unit = sum(abs(weight) * self.scale[index] for index, weight in terms)
+        dtype = self.deviations[0].dtype
+        margin = (evaluate(form, lambda parameter: self.centre[parameter.index]) / unit).astype(dtype)
+        for index, weight in terms:
+            margin += (weight * self.scale[index] / unit).astype(dtype) * self.deviations[index]
+        return margin
+
+    def values(self) -> Array:
+        return self.centre[:, None] + self.scale[:, None] * jnp.asarray(self.deviations)
+
+    def _row(self, index: int) -> Array:
+        return self.centre[index] + self.scale[index] * self.deviations[index].astype(jnp.float64)

@@ -1,0 +1,1 @@
+"""Ways to measure the mass of a region under a distribution."""

@@ -1,0 +1,119 @@
+"""What every estimator is asked for, and what it answers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import IntFlag
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from jaxenc.estimators.uncertain import Floats, Uncertain, log_one_minus, log_sum
+from jaxenc.hypotheses.region import Constraint, Region
+
+
+class Flag(IntFlag):
+    """What a reader must know of a log mass. One that is both kinds of bound says nothing."""
+
+    UPPER_BOUND = 1
+    LOWER_BOUND = 2
+    NOT_CONVERGED = 4
+
+
+class Method(IntFlag):
+    EXACT = 1
+    QUADRATURE = 2
+    TILTING = 4
+    COUNT = 8
+    SPLITTING = 16
+
+
+class Event(NamedTuple):
+    """A region within equalities. With any, its mass is their density times the region's share."""
+
+    region: Region
+    equalities: tuple[Constraint, ...] = ()
+
+
+@dataclass(frozen=True)
+class Goal:
+    """When to stop: at `precision` or `max_draws`, or after `draws` if that is set."""
+
+    precision: float  # the standard error of a log mass
+    max_draws: int  # for each item; dearer estimators count their work in plain draws
+    seed: tuple[int, ...]  # entropy for `variates.keys`; extend it for a separate stream
+    draws: int | None = None
+    progress: Callable[[float], None] = lambda share_done: None
+
+
+@dataclass(frozen=True)
+class Mass:
+    """A log mass for each item of a batch. The arrays of integers have the shape of its value."""
+
+    log: Uncertain
+    methods: NDArray[np.int64]
+    draws: NDArray[np.int64]
+    flags: NDArray[np.int64]
+
+    @staticmethod
+    def of(log: Uncertain, method: int, draws: ArrayLike = 0, flags: ArrayLike = 0) -> Mass:
+        zeros = np.zeros(len(log.value), np.int64)
+        return Mass(log, zeros + int(method), zeros + draws, zeros + flags)
+
+    @staticmethod
+    def exact(log: Floats) -> Mass:
+        return Mass.of(Uncertain(log), Method.EXACT)
+
+    def falls_short(self, precision: float) -> NDArray[np.bool_]:
+        return ~(self.log.error <= precision) | (self.flags != 0)
+
+    def complement(self) -> Mass:
+        swapped = (self.flags & 1) << 1 | (self.flags & 2) >> 1 | self.flags & Flag.NOT_CONVERGED
+        return Mass(log_one_minus(self.log), self.methods, self.draws, swapped)
+
+    def replace_items(self, items: NDArray[np.intp], other: Mass) -> Mass:
+        """This mass, with those of its items taken from a batch that holds just them."""
+
+        def merged(own: NDArray, new: ArrayLike) -> NDArray:
+            result = np.array(np.broadcast_to(own, (len(self.flags), *own.shape[1:])))
+            result[items] = new
+            return result
+
+        loadings = {source: merged(part, 0.0) for source, part in self.log.loadings.items()}
+        for source, part in other.log.loadings.items():
+            loadings[source] = merged(loadings.get(source, np.zeros(part[:1].shape)), part)
+        return Mass(
+            Uncertain(merged(self.log.value, other.log.value), loadings),
+            merged(self.methods, other.methods),
+            merged(self.draws, other.draws),
+            merged(self.flags, other.flags),
+        )
+
+
+def sum_of(masses: Sequence[Mass]) -> Mass:
+    """The mass of a union of disjoint regions."""
+    return _combine(log_sum([mass.log for mass in masses]), masses)
+
+
+def product_of(masses: Sequence[Mass]) -> Mass:
+    """The mass of an intersection of independent regions."""
+    return _combine(sum((mass.log for mass in masses[1:]), masses[0].log), masses)
+
+
+def _combine(log: Uncertain, masses: Sequence[Mass]) -> Mass:
+    return Mass(
+        log,
+        np.bitwise_or.reduce([mass.methods for mass in masses]),
+        np.max([mass.draws for mass in masses], axis=0),
+        np.bitwise_or.reduce([mass.flags for mass in masses]),
+    )
+
+
+@runtime_checkable
+class SelfMeasuring(Protocol):
+    """A distribution that only it knows how to measure, such as a fixed set of draws."""
+
+    def measure(self, events: Sequence[Event], goal: Goal) -> list[Mass]:
+        """Host: a mass for each event. The events include the complements that are wanted."""

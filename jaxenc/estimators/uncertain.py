@@ -1,0 +1,69 @@
+"""Estimates that carry their errors, and the correlations between them, through arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Uncertain:
+    """A value for each item, whose error is linear in independent errors of unit variance.
+
+    `loadings` holds an (items, k) array of weights for each source of k such errors. Estimates made
+    from the same draws share a source, which makes their errors add or cancel as they should.
+    """
+
+    value: Floats
+    loadings: Mapping[Hashable, Floats] = field(default_factory=dict)
+
+    @staticmethod
+    def with_error(value: ArrayLike, error: ArrayLike) -> Uncertain:
+        """A value whose error is independent of all others."""
+        return Uncertain(np.asarray(value, float), {object(): np.asarray(error, float)[:, None]})
+
+    @property
+    def error(self) -> Floats:
+        squares = (np.einsum("ik,ik->i", part, part) for part in self.loadings.values())
+        return np.sqrt(sum(squares, np.zeros(len(self.value))))
+
+    def __add__(self, other: Uncertain) -> Uncertain:
+        return propagate(self.value + other.value, [(1.0, self), (1.0, other)])
+
+    def __sub__(self, other: Uncertain) -> Uncertain:
+        with np.errstate(invalid="ignore"):
+            return propagate(self.value - other.value, [(1.0, self), (-1.0, other)])
+
+    def exp(self) -> Uncertain:
+        value = np.exp(self.value)
+        return propagate(value, [(value, self)])
+
+
+def propagate(value: Floats, slopes: Sequence[tuple[ArrayLike, Uncertain]]) -> Uncertain:
+    """The delta method: a function's value, from its slope in each of its arguments."""
+    loadings: dict[Hashable, Floats] = {}
+    for slope, argument in slopes:
+        column = np.reshape(slope, (-1, 1))
+        for source, part in argument.loadings.items():
+            with np.errstate(invalid="ignore"):
+                loadings[source] = loadings.get(source, 0.0) + np.where(column, column * part, 0.0)
+    return Uncertain(value, loadings)
+
+
+def log_sum(logs: Sequence[Uncertain]) -> Uncertain:
+    total = np.logaddexp.reduce(np.broadcast_arrays(*(log.value for log in logs)))
+    finite = np.where(np.isfinite(total), total, 0.0)
+    return propagate(total, [(np.exp(log.value - finite), log) for log in logs])
+
+
+def log_one_minus(log: Uncertain) -> Uncertain:
+    """log(1 - exp(log)). Where nothing is left, the value is -inf and the error is not finite."""
+    with np.errstate(divide="ignore", over="ignore"):
+        capped = np.minimum(log.value, 0.0)
+        value = np.where(capped < -1, np.log1p(-np.exp(capped)), np.log(-np.expm1(capped)))
+        return propagate(value, [(-np.exp(capped - value), log)])

@@ -1,0 +1,1 @@
+"""The hypothesis language: from text to regions of the parameter space."""

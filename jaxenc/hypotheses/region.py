@@ -1,0 +1,116 @@
+"""The canonical form of a hypothesis.
+
+Every constraint is affine in some variables. Whatever is not affine, such as a product or an
+odds ratio, is a variable of its own, so one linear algebra serves all hypotheses. Everything here
+is hashable, and can be a static argument of compiled code.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An element of the model's parameter vector, with the range that it can take."""
+
+    index: int
+    lower: float = -math.inf
+    upper: float = math.inf
+
+
+@dataclass(frozen=True)
+class Share:
+    """The probability of some cells of a table, given a set of cells that holds them."""
+
+    cells: frozenset[int]
+    given: frozenset[int]
+
+
+@dataclass(frozen=True)
+class Call:
+    """A function: multiply, divide, abs, log, exp, min or max."""
+
+    function: str
+    arguments: tuple[Affine, ...]
+
+
+Variable = Parameter | Share | Call
+
+
+@dataclass(frozen=True)
+class Affine:
+    """A weighted sum of distinct variables, plus a constant. No weight is zero."""
+
+    terms: tuple[tuple[Variable, float], ...] = ()
+    constant: float = 0.0
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """`form > 0`, or `form = 0` among a hypothesis's equalities."""
+
+    form: Affine
+    text: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True)
+class AllOf:
+    parts: tuple[Region, ...]
+
+
+@dataclass(frozen=True)
+class AnyOf:
+    parts: tuple[Region, ...]
+
+
+Region = Constraint | AllOf | AnyOf
+EVERYTHING = AllOf(())
+NOTHING = AnyOf(())
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """A region within linearly independent equalities. No constraint in it is redundant."""
+
+    name: str
+    text: str
+    region: Region
+    equalities: tuple[Constraint, ...] = ()
+
+
+def constraints_of(region: Region) -> Iterator[Constraint]:
+    if isinstance(region, Constraint):
+        yield region
+    else:
+        for part in region.parts:
+            yield from constraints_of(part)
+
+
+def leaves_of(form: Affine) -> Iterator[Parameter | Share]:
+    """The parameters and shares in a form, inside its calls too."""
+    for variable, _ in form.terms:
+        if isinstance(variable, Call):
+            for argument in variable.arguments:
+                yield from leaves_of(argument)
+        else:
+            yield variable
+
+
+def is_linear(constraint: Constraint) -> bool:
+    return not any(isinstance(variable, Call) for variable, _ in constraint.form.terms)
+
+
+def conjuncts(region: Region) -> tuple[Region, ...]:
+    return region.parts if isinstance(region, AllOf) else (region,)
+
+
+def complement(region: Region) -> Region:
+    """Everything outside a region, but for its boundary, which has no mass."""
+    if isinstance(region, Constraint):
+        terms = tuple((variable, -weight) for variable, weight in region.form.terms)
+        return Constraint(Affine(terms, -region.form.constant), f"not ({region.text})")
+    parts = tuple(map(complement, region.parts))
+    return AnyOf(parts) if isinstance(region, AllOf) else AllOf(parts)

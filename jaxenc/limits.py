@@ -1,0 +1,16 @@
+"""The sizes beyond which input is refused at once, all well above real use."""
+
+from jaxenc.errors import InputError
+
+PARAMETERS = 2_000
+TABLE_CELLS = 100_000
+RANDOM_EFFECTS = 8
+HYPOTHESES = 1_000
+CONSTRAINTS = 10_000
+NESTING = 50
+GRID_CELLS = 100_000
+
+
+def require_within(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(f"There are {count:,} {what}; jaxenc takes at most {limit:,}.")

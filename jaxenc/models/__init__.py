@@ -1,0 +1,1 @@
+"""From rows to sufficient statistics, parameter names and priors."""

@@ -1,0 +1,1 @@
+"""Pure array kernels: random variates and small matrices."""

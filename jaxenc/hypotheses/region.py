@@ -79,6 +79,7 @@ class Hypothesis:
     text: str
     region: Region
     equalities: tuple[Constraint, ...] = ()
+    notes: tuple[str, ...] = ()  # sentences to print with it, such as an odds ratio's direction
 
 
 def constraints_of(region: Region) -> Iterator[Constraint]:
@@ -111,6 +112,7 @@ def complement(region: Region) -> Region:
     """Everything outside a region, but for its boundary, which has no mass."""
     if isinstance(region, Constraint):
         terms = tuple((variable, -weight) for variable, weight in region.form.terms)
-        return Constraint(Affine(terms, -region.form.constant), f"not ({region.text})")
+        text = region.text[5:-1] if region.text.startswith("not (") else f"not ({region.text})"
+        return Constraint(Affine(terms, -region.form.constant), text)
     parts = tuple(map(complement, region.parts))
     return AnyOf(parts) if isinstance(region, AllOf) else AllOf(parts)

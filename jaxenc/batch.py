@@ -39,3 +39,10 @@ def in_lanes(kernel: Callable[..., Tree], lanes: int, *batches: Any) -> Tree:
     padded = np.minimum(np.arange(-(-size // lanes) * lanes), size - 1)
     results = [kernel(*take(batches, items)) for items in padded.reshape(-1, lanes)]
     return take(concatenate(results), slice(size))
+
+
+def map_items(kernel: Callable[..., Tree], *batches: Any) -> Tree:
+    """Traced: `vmap`, except that a lone item keeps its `cond`s as branches and its axes flat."""
+    if size_of(batches) > 1:
+        return jax.vmap(kernel)(*batches)
+    return jax.tree.map(lambda leaf: jax.numpy.asarray(leaf)[None], kernel(*take(batches, 0)))

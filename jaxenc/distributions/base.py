@@ -30,7 +30,11 @@ class Start(NamedTuple):
 
 @runtime_checkable
 class Sampler(Protocol):
-    """Draws, from many independent chains at once."""
+    """Draws, from many independent chains at once.
+
+    A sampler may state its `work`, the cost of a draw relative to a four-group ANOVA's, and the
+    `most_chains` that are worth warming up.
+    """
 
     def start(self, key: Array, chains: int) -> Start:
         """Traced: chains that have forgotten where they began."""

@@ -8,6 +8,8 @@ from jax import Array
 from jaxenc.hypotheses.kernel import evaluate
 from jaxenc.hypotheses.region import Constraint, is_linear
 
+UNROLL_LIMIT = 8
+
 
 class Deviations(NamedTuple):
     """The vectors `centre + scale * deviations`, whose margins keep their digits in any units."""
@@ -23,7 +25,8 @@ class Deviations(NamedTuple):
         terms = [(variable.index, weight) for variable, weight in form.terms]  # type: ignore[union-attr]
         unit = sum(abs(weight) * self.scale[index] for index, weight in terms)
         dtype = self.deviations[0].dtype
-        margin = (evaluate(form, lambda parameter: self.centre[parameter.index]) / unit).astype(dtype)
+        at_centre = evaluate(form, lambda parameter: self.centre[parameter.index])
+        margin = (at_centre / unit).astype(dtype)
         for index, weight in terms:
             margin += (weight * self.scale[index] / unit).astype(dtype) * self.deviations[index]
         return margin
@@ -33,3 +36,12 @@ class Deviations(NamedTuple):
 
     def _row(self, index: int) -> Array:
         return self.centre[index] + self.scale[index] * self.deviations[index].astype(jnp.float64)
+
+
+def mix(matrix: Array | None, rows: Array) -> Array:
+    """`matrix @ rows`; None is the identity. Small products are spelt out, so that they fuse."""
+    if matrix is None:
+        return rows
+    if len(matrix) > UNROLL_LIMIT:
+        return jnp.matmul(matrix, rows, precision="highest")
+    return sum(column[:, None] * row for column, row in zip(matrix.T, rows, strict=True))  # type: ignore[return-value]

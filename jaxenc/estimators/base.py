@@ -67,7 +67,8 @@ class Mass:
         return Mass.of(Uncertain(log), Method.EXACT)
 
     def falls_short(self, precision: float) -> NDArray[np.bool_]:
-        return ~(self.log.error <= precision) | (self.flags != 0)
+        doubtful = self.flags & (Flag.UPPER_BOUND | Flag.NOT_CONVERGED)
+        return ~(self.log.error <= precision) | (doubtful != 0)
 
     def complement(self) -> Mass:
         swapped = (self.flags & 1) << 1 | (self.flags & 2) >> 1 | self.flags & Flag.NOT_CONVERGED

@@ -1,0 +1,70 @@
+"""Running a sampler's chains: how many, how they start, and their vectors."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from jaxenc.batch import map_items, size_of
+from jaxenc.distributions.base import Sampler, Start
+from jaxenc.errors import ConvergenceError
+from jaxenc.sampling import variates
+
+GROUPS = 128  # independent groups of chains, whose spread gives the standard error
+NOT_CONVERGED = (
+    "The chains did not come to agree during warm-up, so their draws cannot be trusted. The data "
+    "may say too little about some variances: simplify the model, or give those a firmer prior."
+)
+
+
+def work_of(distribution: Any) -> float:
+    """The cost of a draw, in plain draws: those of a four-group ANOVA."""
+    return getattr(distribution, "work", 1.0)
+
+
+def chains_for(batch: Sampler) -> int:
+    """Enough chains to fill the device, and few enough to stay in a CPU's cache."""
+    full = 2**15 if jax.default_backend() == "cpu" else 2**22
+    wanted = getattr(batch, "most_chains", full / work_of(batch)) / size_of(batch)
+    return 2 ** round(np.log2(np.clip(wanted, GROUPS, full)))
+
+
+def start_chains(batch: Sampler, keys: NDArray, chains: int) -> tuple[Any, NDArray, NDArray]:
+    state, converged, autocorrelation_time = _start(batch, keys, chains)
+    return state, np.asarray(converged), np.asarray(autocorrelation_time)
+
+
+def draw(single: Sampler, n: int, seed: tuple[int, ...]) -> NDArray[np.float64]:
+    """(n, parameters) vectors from a batch of one; consecutive rows come from different chains."""
+    keys, chains = variates.keys(seed, 1), chains_for(single)
+    state, converged, _ = start_chains(single, keys, chains)
+    if not converged.all():
+        raise ConvergenceError(NOT_CONVERGED)
+    parts: list[NDArray] = []
+    while n > 0:
+        state, values, valid = _step(single, keys, state, len(parts) + 1, chains)
+        parts.append(np.asarray(values)[0].T[np.asarray(valid)[0]][:n])
+        n -= len(parts[-1])
+    return np.concatenate(parts)
+
+
+@partial(jax.jit, static_argnames="chains")
+def _start(batch: Sampler, keys: Array, chains: int) -> Start:
+    def start(distribution: Sampler, words: Array) -> Start:
+        return distribution.start(jax.random.fold_in(variates.as_key(words), 0), chains)
+
+    return map_items(start, batch, keys)
+
+
+@partial(jax.jit, static_argnames="chains")
+def _step(batch: Sampler, keys: Array, state: Any, step: int, chains: int) -> tuple[Any, ...]:
+    def advance(distribution: Sampler, words: Array, state: Any) -> tuple[Any, ...]:
+        key = jax.random.fold_in(variates.as_key(words), step)
+        state, vectors, valid = distribution.step(key, state, chains)
+        return state, vectors.values(), jnp.broadcast_to(valid, chains)
+
+    return map_items(advance, batch, keys, state)

@@ -1,0 +1,156 @@
+"""The paper's estimator: the share of drawn vectors that lie in a region."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike, NDArray
+
+from jaxenc.batch import map_items, size_of, take
+from jaxenc.distributions.base import Narrowable, Sampler
+from jaxenc.estimators.base import Flag, Goal, Mass, Method
+from jaxenc.estimators.chains import GROUPS, chains_for, start_chains, work_of
+from jaxenc.estimators.uncertain import Uncertain
+from jaxenc.hypotheses.kernel import inside
+from jaxenc.hypotheses.region import Region
+from jaxenc.sampling import variates
+
+LANES = 8
+STEPS_PER_CALL = 1024  # keeps calls short for Ctrl-C, and their int32 counts far from overflow
+Counts = NDArray[np.int64]
+
+
+def count(
+    distribution: Sampler,
+    regions: Sequence[Region],
+    goal: Goal,
+    *,
+    worth: float = np.inf,
+    both_sides: bool = False,
+) -> list[Mass]:
+    """Count all the regions on the same draws, until each has met the goal.
+
+    A mass that would need more than `worth` plain draws is left as it stands, for another
+    estimator. With `both_sides`, complements are to reach the precision too.
+    """
+    if isinstance(distribution, Narrowable):
+        distribution = distribution.narrow(regions)
+    size = size_of(distribution)
+    lanes = 1 if size == 1 else LANES
+    keys = variates.keys(goal.seed, size)
+    tallies = []
+    for first in range(0, size, lanes):
+        items = np.minimum(np.arange(first, first + lanes), size - 1)
+        batch = take(distribution, items)
+        tallies.append(_tally(batch, keys[items], tuple(regions), goal, worth, both_sides))
+    hits, draws, times, converged = (
+        np.concatenate(part)[:size] for part in zip(*tallies, strict=True)
+    )
+    source = object()
+    flags = np.where(converged, 0, Flag.NOT_CONVERGED)
+    return [mass_of_hits(row, draws, times, source, flags) for row in hits.swapaxes(0, 1)]
+
+
+def mass_of_hits(
+    hits: Counts, draws: Counts, autocorrelation_time: ArrayLike, source: object, flags: Any = 0
+) -> Mass:
+    """A mass from (items, groups) counts in independent groups of draws.
+
+    Counts on the same draws share a `source`. With no hit, or no miss, the value is the one-sided
+    95% bound for as many independent draws as these are worth.
+    """
+    found, total = hits.sum(axis=1), draws.sum(axis=1)
+    share = found / total
+    groups = np.count_nonzero(draws, axis=1)
+    scale = np.sqrt(groups / np.maximum(groups - 1, 1)) / np.maximum(found, 1)
+    loadings = (hits - share[:, None] * draws) * scale[:, None]
+
+    log_clear = np.log(0.05) / np.maximum(total / np.asarray(autocorrelation_time), 1)
+    unseen = -np.expm1(log_clear)
+    no_hit, no_miss = found == 0, found == total
+    value = np.where(no_miss, log_clear, np.log(np.where(no_hit, unseen, share)))
+    bound = Uncertain.with_error(np.zeros_like(value), no_hit + no_miss * unseen / (1 - unseen))
+    flags = flags | no_hit * int(Flag.UPPER_BOUND) | no_miss * int(Flag.LOWER_BOUND)
+    return Mass.of(Uncertain(value, {source: loadings}) + bound, Method.COUNT, total, flags)
+
+
+def _tally(
+    batch: Sampler,
+    keys: NDArray,
+    regions: tuple[Region, ...],
+    goal: Goal,
+    worth: float,
+    both_sides: bool,
+) -> tuple[Counts, Counts, NDArray, NDArray]:
+    """Hits (items, regions, groups), valid draws (items, groups), and how the chains started."""
+    work = work_of(batch)
+    chains = chains_for(batch)
+    state, converged, times = start_chains(batch, keys, chains)
+    counts = np.zeros((len(keys), len(regions) + 1, GROUPS), np.int64)
+    budget = goal.draws or max(goal.max_draws / work, 2)
+    wanted = goal.draws or min(max(2 / goal.precision**2, 16 * GROUPS), budget)
+    done = call = 0
+    while done < wanted:
+        steps = min(int(np.ceil((wanted - done) / chains)), STEPS_PER_CALL)
+        active = min(int(np.ceil((wanted - done) / steps)), chains)
+        call += 1
+        state, new = _advance(batch, keys, state, call, steps, active, regions, chains)
+        counts += np.asarray(new)
+        usable = converged & counts[:, -1].any(axis=1)
+        if not usable.any():
+            if call > 8 or not converged.any():
+                break
+            continue
+        done = counts[usable, -1].sum(axis=1).min()
+        if goal.draws is None and done >= wanted:
+            needed = _draws_needed(counts[usable], goal.precision, both_sides)
+            needed = needed[needed * work <= worth].max(initial=0)
+            wanted = min(1.05 * needed, 16 * done, budget) if needed > done else done
+        goal.progress(min(done / wanted, 1.0))
+    usable = converged & counts[:, -1].any(axis=1)
+    counts[~usable, -1, 0] += 1  # so that failed items divide by something
+    return counts[:, :-1], counts[:, -1], times, usable
+
+
+def _draws_needed(counts: Counts, precision: float, both_sides: bool) -> NDArray:
+    """The draws that each mass would take, supposing one hit where there is none yet."""
+    hits, draws = counts[:, :-1], counts[:, -1:]
+    found, total = hits.sum(axis=2), draws.sum(axis=2)
+    variance = np.square(hits - (found / total)[..., None] * draws).sum(axis=2)
+    variance = np.maximum(variance * GROUPS / (GROUPS - 1), 1)
+    sides = np.stack([found, total - found] if both_sides else [found])
+    return total * variance / (np.maximum(sides, 1) * precision) ** 2
+
+
+@partial(jax.jit, static_argnames=("regions", "chains"))
+def _advance(
+    batch: Sampler,
+    keys: Array,
+    state: Any,
+    call: int,
+    steps: int,
+    active: int,
+    regions: tuple[Region, ...],
+    chains: int,
+) -> tuple[Any, Array]:
+    """Draw, check and count in one loop. Only the first `active` chains are counted."""
+
+    def advance(distribution: Sampler, words: Array, state: Any) -> tuple[Any, Array]:
+        key = jax.random.fold_in(variates.as_key(words), call)
+
+        def sweep(step: Array, carry: tuple[Any, list[Array]]) -> tuple[Any, list[Array]]:
+            state, counts = carry
+            state, vectors, valid = distribution.step(jax.random.fold_in(key, step), state, chains)
+            found = [inside(region, vectors.margin) & valid for region in regions] + [valid]
+            return state, [old + new for old, new in zip(counts, found, strict=True)]
+
+        zeros = [jnp.zeros(chains, jnp.int32)] * (len(regions) + 1)
+        state, counts = jax.lax.fori_loop(0, steps, sweep, (state, zeros))
+        counted = jnp.stack(counts) * (jnp.arange(chains) < active)
+        return state, counted.reshape(len(counts), -1, GROUPS).sum(axis=1)
+
+    return map_items(advance, batch, keys, state)

@@ -1,0 +1,188 @@
+"""The normal prior of a model's coefficients, and its data-based default.
+
+docs/priors.md gives the rules and the reasons for them.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxenc.data.design import Coefficients
+from jaxenc.distributions.gaussian import Gaussian
+from jaxenc.errors import InputError, near_matches, require_number
+from jaxenc.estimators.uncertain import Floats
+from jaxenc.hypotheses.region import (
+    Constraint,
+    Hypothesis,
+    Parameter,
+    constraints_of,
+    is_linear,
+    leaves_of,
+)
+
+Z_99 = 2.5758293035489004  # the half-width of a 99% interval
+Z_90 = 1.6448536269514722  # the 95th percentile
+
+ByTerm = float | Mapping[str, float] | None
+
+
+@dataclass(frozen=True)
+class NormalPrior:
+    """The semi-conjugate prior of Klugkist et al. (2005). Unset fields are taken from the data.
+
+    Parameters
+    ----------
+    mean, variance
+        Of each coefficient's normal prior: one number, or a mapping by term.
+    df, scale
+        Of the residual variance's scaled inverse chi-square prior; `scale` is a variance.
+    level_variance
+        The variance of a shift that all the coefficients of a term share. It is 0 unless a
+        hypothesis such as `a > 0` concerns their common level.
+    """
+
+    mean: ByTerm = None
+    variance: ByTerm = None
+    df: float | None = None
+    scale: float | None = None
+    level_variance: ByTerm = None
+
+
+def coefficient_prior(
+    coefficients: Coefficients,
+    hypotheses: Sequence[Hypothesis],
+    estimates: Floats,
+    errors: Floats,
+    unit_variance: Floats,
+    mean: ByTerm,
+    variance: ByTerm,
+    level_variance: ByTerm = None,
+) -> tuple[Gaussian, dict[str, Any]]:
+    """The prior for (items, coefficients) estimates, and its settings by term.
+
+    An estimate is NaN where the data say nothing. `unit_variance` is one observation's variance.
+    """
+    terms = np.array(coefficients.terms)
+    names = list(dict.fromkeys(coefficients.terms))
+    means = _by_term("mean", mean, names)
+    variances = _by_term("variance", variance, names)
+    levels = _by_term("level_variance", level_variance, names)
+    constraints = {
+        constraint: None
+        for hypothesis in hypotheses
+        for constraint in (*hypothesis.equalities, *constraints_of(hypothesis.region))
+    }
+    items, size = estimates.shape
+    centres, covariance = np.zeros((items, size)), np.zeros((items, size, size))
+    settings: dict[str, Any] = {"mean": {}, "variance": {}, "level_variance": {}}
+    for group in _sharing_groups(coefficients, list(constraints)):
+        members = np.flatnonzero(np.isin(terms, group))
+        spreads = coefficients.spreads[members]
+        is_contrast = coefficients.is_contrast[members[0]]
+        low, high = _ends(estimates[:, members] * spreads, errors[:, members] * spreads, is_contrast)
+        boundary = _boundary(dict(zip(members, spreads, strict=True)), list(constraints))
+        alone = len(group) == 1
+        if boundary is not None:
+            centre = np.full(items, boundary)
+        else:
+            centre = np.zeros(items) if not alone and coefficients.is_slope[members[0]] else None
+            centre = (low + high) / 2 if centre is None else centre
+        spread_about = (low + high) / 2 if alone else centre
+        default = np.maximum(_covering(spread_about, low, high), unit_variance)
+
+        for term in group:
+            own = np.flatnonzero(terms == term)
+            unit = coefficients.spreads[own[0]]
+            location = centre if term not in means or is_contrast else means[term] * unit
+            width = variances[term] * unit**2 if term in variances else default
+            astray = (location < low) | (location > high)
+            moved = astray | (boundary is not None and term not in means)
+            level = moved * np.maximum(_covering(location, low, high) - width, 0)
+            if term in variances and (term in means or len(own) == 1):
+                level = 0 * level
+            if len(own) == 1:
+                width, level = width + level, 0 * level
+            if term in levels:
+                level = levels[term] * unit**2
+            used = {
+                "mean": location / unit,
+                "variance": width / unit**2,
+                "level_variance": level / unit**2,
+            }
+            for name, value in used.items():
+                settings[name][term] = np.broadcast_to(value, items)
+            centres[:, own] = settings["mean"][term][:, None]
+            covariance[:, own[:, None], own] = settings["level_variance"][term][:, None, None]
+            covariance[:, own, own] += settings["variance"][term][:, None]
+
+    diagonal = not any((level > 0).any() for level in settings["level_variance"].values())
+    for name, by_term in settings.items():
+        settings[name] = by_term[names[0]] if len(names) == 1 else {t: by_term[t] for t in names}
+    return Gaussian(centres, covariance, diagonal), settings
+
+
+def prior_class(prior: Gaussian) -> Callable[[Parameter], Hashable]:
+    """What two parameters have in common when they share a prior."""
+    return lambda p: (prior.mean[0, p.index], prior.covariance[0, p.index, p.index])
+
+
+def _by_term(name: str, value: ByTerm, terms: list[str]) -> dict[str, float]:
+    if value is None:
+        return {}
+    given = value if isinstance(value, Mapping) else dict.fromkeys(terms, value)
+    spellings = {frozenset(term.split(":")): term for term in terms}
+    result = {}
+    for key, number in given.items():
+        term = spellings.get(frozenset(str(key).split(":")))
+        if term is None:
+            raise InputError(
+                f"The prior's {name} names the term {key!r}, but the model's terms are "
+                f"{', '.join(terms)}.{near_matches(str(key), terms)}"
+            )
+        positive = name == "variance" or (name == "level_variance" and number != 0)
+        result[term] = require_number(f"The prior's {name}", number, positive=positive)
+    return result
+
+
+def _sharing_groups(coefficients: Coefficients, constraints: list[Constraint]) -> list[list[str]]:
+    """Terms share a prior when a constraint compares their means, or their slopes."""
+    groups = {term: [term] for term in coefficients.terms}
+    for constraint in constraints:
+        named = [leaf.index for leaf in leaves_of(constraint.form) if isinstance(leaf, Parameter)]
+        named = [index for index in named if not coefficients.is_contrast[index]]
+        for slopes in (False, True):
+            terms = {coefficients.terms[i] for i in named if coefficients.is_slope[i] == slopes}
+            joined = sorted({member for term in terms for member in groups[term]})
+            groups.update(dict.fromkeys(joined, joined))
+    return [group for term, group in groups.items() if term == group[0]]
+
+
+def _ends(estimates: Floats, errors: Floats, is_contrast: bool) -> tuple[Floats, Floats]:
+    """The lowest and highest ends of the 99% intervals."""
+    if is_contrast:  # only lengths are the same in every basis of contrasts
+        length = np.sqrt(np.sum(estimates**2, axis=1) / 2)
+        end = length + Z_99 * np.sqrt(np.mean(errors**2, axis=1))
+        return -end, end
+    lows, highs = (estimates - Z_99 * errors).T, (estimates + Z_99 * errors).T
+    return np.fmin.reduce(lows.copy()), np.fmax.reduce(highs.copy())
+
+
+def _covering(centre: Any, low: Floats, high: Floats) -> Floats:
+    """The variance at which both ends lie within the 5th and 95th percentiles."""
+    return (np.maximum(high - centre, centre - low) / Z_90) ** 2
+
+
+def _boundary(spreads: dict[int, float], constraints: list[Constraint]) -> float | None:
+    """The common level that best meets the constraints that a common shift would change."""
+    boundaries = set()
+    for constraint in filter(is_linear, constraints):
+        weights = [
+            weight / spreads[variable.index]
+            for variable, weight in constraint.form.terms
+            if isinstance(variable, Parameter) and variable.index in spreads
+        ]
+        if abs(sum(weights)) > 1e-9 * sum(map(abs, weights)):
+            boundaries.add(-constraint.form.constant / sum(weights))
+    return sum(boundaries) / len(boundaries) + 0.0 if boundaries else None

@@ -22,6 +22,7 @@ _HOMES = {
     "NumPyro": "models.numpyro",
     "Table": "models.table",
     "compare": "comparison.compare",
+    "read": "data.files",
 }
 
 __all__ = ["ConvergenceError", "InputError", "__version__"]

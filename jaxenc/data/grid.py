@@ -1,0 +1,129 @@
+"""Files that are grids of cells, in which the header has to be found: text and workbooks."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import zip_longest
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from jaxenc.data.sheet import Sheet, tidy_name
+from jaxenc.errors import InputError
+
+SEPARATORS = "\t;,| "  # in order of preference
+SAMPLED_LINES = 100
+
+
+class Header(NamedTuple):
+    """Where a header is, after how well it fits, so that the best one is the greatest."""
+
+    names_found: int
+    rows_as_wide: int
+    row: int
+
+
+def read_delimited(text: str, source: str, wanted: set[str]) -> Sheet:
+    lines = [line + "\n" for line in text.split("\n", SAMPLED_LINES)[:SAMPLED_LINES]]
+    try:
+        samples = {separator: list(_records(lines, separator)) for separator in SEPARATORS}
+        headers = {separator: _find_header(rows, wanted) for separator, rows in samples.items()}
+        separator = max(SEPARATORS, key=lambda separator: headers[separator][:2])
+        header = headers[separator].row
+        grid = _parse(text, separator, max(map(len, samples[separator])))
+    except csv.Error as error:
+        raise InputError(f"{source} cannot be read as a table: {error}.") from None
+    sheet = _below_header(grid, header, source)
+    for overflow in sheet.cells[len(samples[separator][header]) :]:
+        if len(rows := (overflow.str.strip_chars() != "").arg_true()):
+            raise InputError(
+                f"Line {np.asarray(sheet.lines)[rows[0]]} of {source} has more values than the "
+                f"header has names. Name every column, and quote values that hold {separator!r}."
+            )
+    return replace(sheet, semicolons=separator == ";")
+
+
+def read_workbook(file: Path, sheet: str | int | None, wanted: set[str]) -> Sheet:
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(file)
+        numbered = {str(number): name for number, name in enumerate(book.sheet_names, 1)}
+        name = sheet if sheet in book.sheet_names else numbered.get(str(sheet or 1))
+        if name is None:
+            raise InputError(f"{file.name} has no sheet {sheet!r}; it has {book.sheet_names}.")
+        texts, floats = (
+            pl.DataFrame(book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype))
+            for dtype in ("string", "float")
+        )
+    except fastexcel.FastExcelError as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{file.name} cannot be read as a workbook: {reason}.") from None
+    if texts.is_empty():
+        raise InputError(f"Sheet {name!r} of {file.name} is empty; it has {book.sheet_names}.")
+    grid = pl.DataFrame(map(_with_all_digits, texts, floats))
+    header = _find_header(grid.head(SAMPLED_LINES).fill_null("").rows(), wanted)
+    return _below_header(grid, header.row, file.name)
+
+
+def _with_all_digits(text: pl.Series, number: pl.Series) -> pl.Series:
+    """fastexcel rounds the numbers that it turns into text."""
+    rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
+    return number.cast(pl.String).zip_with(rounded, text)
+
+
+def _records(lines: Sequence[str] | io.StringIO, separator: str) -> "csv.Reader":  # type: ignore[name-defined]
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _parse(text: str, separator: str, width: int) -> pl.DataFrame:
+    """Every cell as text. Polars is far faster, but takes only tidy quoting and no long rows."""
+    if separator != " " and f'{separator} "' not in text:
+        with suppress(pl.exceptions.PolarsError):
+            schema = {f"column_{number}": pl.String for number in range(1, width + 1)}
+            # A first line of full width keeps Polars from skipping or measuring the title.
+            padded = (separator.join(schema) + "\n" + text).encode()
+            return pl.read_csv(padded, separator=separator, schema=schema)
+    columns = zip_longest(*_records(io.StringIO(text), separator))
+    return pl.DataFrame([pl.Series(str(i), cells, pl.String) for i, cells in enumerate(columns)])
+
+
+def _find_header(rows: Sequence[Sequence[str]], wanted: set[str]) -> Header:
+    """The first row with most of the wanted names; failing that, the first full row."""
+    filled = [[name for name in map(tidy_name, row) if name] for row in rows]
+    widths = Counter(len(names) for names in filled if names)
+    usual = max(widths, key=lambda width: (widths[width], width), default=0)
+
+    def merit(row: int) -> tuple[int, bool]:
+        # The corner above a column of row names is empty.
+        corner = len(rows[row]) > 2 and not rows[row][0].strip()
+        return len(wanted.intersection(filled[row])), len(filled[row]) + corner >= usual
+
+    best = max(range(len(rows)), key=merit)
+    width = len(rows[best])
+    as_wide = sum(len(row) == width for row in rows[best:]) if width > 1 else 0
+    return Header(merit(best)[0], as_wide, best)
+
+
+def _below_header(grid: pl.DataFrame, header: int, source: str) -> Sheet:
+    """The rows that hold data: not the empty ones, nor the header where it is repeated."""
+    cells = grid.row(header)
+    empty = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
+    repeated = (
+        pl.all_horizontal(
+            pl.nth(position).eq_missing(cell)
+            for position, cell in enumerate(cells)
+            if cell is not None
+        )
+        if any(cells)
+        else pl.lit(False)
+    )
+    body = grid.slice(header + 1)
+    kept = body.select(~(empty | repeated)).to_series()
+    names = tuple(tidy_name(cell or "") for cell in cells)
+    return Sheet(names, body.filter(kept).get_columns(), source, np.flatnonzero(kept) + header + 2)

@@ -1,0 +1,130 @@
+"""The complete rows of the columns that a model uses."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from jaxenc.data.factors import EXACT_INTEGERS, Factor, parse_factor
+from jaxenc.data.numbers import parse_numbers
+from jaxenc.data.sheet import Sheet, as_sheet
+from jaxenc.errors import InputError
+
+__all__ = ["Factor", "Rows", "load_rows"]
+
+Column = NDArray[np.float64] | Factor
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`rows[name]` is a float64 array or a `Factor`, without missing values."""
+
+    columns: dict[str, Column]
+    sheet: Sheet
+    kept: NDArray[np.bool_]
+
+    def __getitem__(self, name: str) -> Any:
+        return self.columns[name]
+
+    @property
+    def n(self) -> int:
+        return int(self.kept.sum())
+
+    @property
+    def dropped(self) -> int:
+        return len(self.kept) - self.n
+
+    def factor(self, name: str) -> Factor:
+        """One more column, for the kept rows, with code -1 where its label is missing."""
+        column = self.sheet.column(name)
+        _require_equal_lengths({next(iter(self.columns)): len(self.kept), name: len(column)})
+        return parse_factor(self.sheet, column).take(self.kept)
+
+
+def load_rows(
+    data: Any,
+    *,
+    numbers: Iterable[str] = (),
+    counts: Iterable[str] = (),
+    factors: Iterable[str] = (),
+    either: Iterable[str] = (),
+) -> Rows:
+    """Read the named columns, and drop the rows in which any of them is missing.
+
+    A column in `either` is a factor if it holds labels, unless it is also named as another kind.
+    """
+    parsers: dict[str, Callable[[Sheet, pl.Series], Column]] = {
+        **dict.fromkeys(either, _parse_either),
+        **dict.fromkeys(factors, parse_factor),
+        **dict.fromkeys(numbers, parse_finite),
+        **dict.fromkeys(counts, _parse_counts),
+    }
+    if not parsers:
+        raise InputError("The formula names no column of the data.")
+    sheet = as_sheet(data, parsers)
+    cells = {name: sheet.column(name) for name in parsers}
+    _require_equal_lengths({name: len(column) for name, column in cells.items()})
+    columns = {name: parse(sheet, cells[name]) for name, parse in parsers.items()}
+    present = {
+        name: column.codes >= 0 if isinstance(column, Factor) else ~np.isnan(column)
+        for name, column in columns.items()
+    }
+    kept = np.logical_and.reduce(list(present.values()))
+    if not len(kept):
+        raise InputError(f"There are no rows in {sheet.source}.")
+    if not kept.any():
+        gaps = ", ".join(f"{name!r} in {np.sum(~has)}" for name, has in present.items())
+        raise InputError(f"None of the {len(kept)} rows is complete. Values are missing: {gaps}.")
+    complete = {
+        name: column.take(kept) if isinstance(column, Factor) else column[kept]
+        for name, column in columns.items()
+    }
+    return Rows(complete, sheet, kept)
+
+
+def parse_finite(sheet: Sheet, column: pl.Series) -> NDArray[np.float64]:
+    """Numbers, with NaN where one is missing."""
+    return _checked(sheet, column, *parse_numbers(sheet, column))
+
+
+def _checked(
+    sheet: Sheet, column: pl.Series, values: pl.Series, is_text: pl.Series, advice: str = ""
+) -> NDArray[np.float64]:
+    if is_text.any():
+        reason = f"which is not a number. Correct it, or empty the cell if it is missing.{advice}"
+        raise sheet.fault(column, is_text.arg_true()[0], reason)
+    if (infinite := values.is_infinite()).any():
+        reason = "which is infinite. Correct it, or empty the cell to drop the row."
+        raise sheet.fault(column, infinite.arg_true()[0], reason)
+    return values.to_numpy()
+
+
+def _parse_counts(sheet: Sheet, column: pl.Series) -> NDArray[np.float64]:
+    values = parse_finite(sheet, column)
+    wrong = np.flatnonzero((values < 0) | (values % 1 > 0) | (values > EXACT_INTEGERS))
+    if len(wrong):
+        reason = "which is not a count. Counts are whole numbers, from 0 to 2^53."
+        raise sheet.fault(column, int(wrong[0]), reason)
+    return values
+
+
+def _parse_either(sheet: Sheet, column: pl.Series) -> Column:
+    if column.dtype in (pl.Categorical, pl.Boolean):
+        return parse_factor(sheet, column)
+    values, is_text = parse_numbers(sheet, column)
+    labels = sheet.labels.get(column.name)
+    all_labelled = labels and set(values.drop_nulls().unique()) <= set(labels)
+    # A few words among many numbers are slips, which must not turn a covariate into a factor.
+    if all_labelled or is_text.sum() > values.count():
+        return parse_factor(sheet, column)
+    advice = f" If the column is a factor, write C({column.name}) in the formula."
+    return _checked(sheet, column, values, is_text, advice)
+
+
+def _require_equal_lengths(lengths: dict[str, int]) -> None:
+    if len(set(lengths.values())) > 1:
+        listed = ", ".join(f"{name!r} has {length}" for name, length in lengths.items())
+        raise InputError(f"The columns must have equally many rows, but {listed}.")

@@ -1,0 +1,186 @@
+"""The mode and curvature of the variances' posterior, by Fisher scoring on the host.
+
+With a flat prior this is REML. The derivatives are in closed form, so nothing is compiled. V moves
+as L (I + E) L', for a root L of itself and a symmetric E, which no choice of units can affect.
+"""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxenc.batch import take
+from jaxenc.sampling.multilevel import Data, Patterns, Prior, Subjects
+
+Floats = NDArray[np.float64]
+
+MOST_STEPS = 100
+TOLERANCE = 1e-7  # the gain in log density that a step promises, below which the search ends
+SHRINK = 0.05  # the most that a step may shrink a variance by
+
+
+class Fit(NamedTuple):
+    """All that is known at one value of the variances. Derivatives are in (log sigma^2, E)."""
+
+    residual: Floats  # sigma^2
+    root: Floats  # L: the principal axes of V, longest first
+    log_density: Floats
+    gradient: Floats
+    information: Floats  # the data's part of the curvature
+    curvature: Floats
+    mean: Floats  # of the coefficients
+    covariance: Floats
+    # (q, q): how many subjects' worth of information on each effect the coefficients leave.
+    informed: Floats
+
+    @property
+    def random(self) -> Floats:
+        return self.root @ self.root.mT
+
+
+def find_mode(data: Data, prior: Prior, residual: Floats, random: Floats) -> Fit:
+    """Climb from sigma^2 and V. Each item stops by itself, whatever else is in the batch."""
+    fit = evaluate(data, prior, residual, random)
+    length = np.ones(len(residual))
+    directions = symmetric_basis(random.shape[-1])
+    for _ in range(MOST_STEPS):
+        step = length[:, None] * np.linalg.solve(fit.curvature, fit.gradient[..., None])[..., 0]
+        items = np.flatnonzero(np.sum(step * fit.gradient, axis=1) > TOLERANCE)
+        if not len(items):
+            break
+        change, axes = np.linalg.eigh(np.tensordot(step[items, 1:], directions, 1))
+        root = fit.root[items] @ axes * np.sqrt(np.maximum(1 + change, SHRINK))[:, None]
+        trial = evaluate(
+            *((data, prior) if len(items) == len(length) else take((data, prior), items)),
+            fit.residual[items] * np.maximum(1 + step[items, 0], SHRINK),
+            root @ root.mT,
+        )
+        better = trial.log_density > fit.log_density[items]
+        length[items] = np.where(better, np.minimum(2 * length[items], 1), length[items] / 2)
+        for kept, new in zip(fit, trial, strict=True):
+            kept[items[better]] = new[better]
+    return fit
+
+
+def evaluate(data: Data, prior: Prior, residual: Floats, random: Floats) -> Fit:
+    units = data.patterns or data.subjects
+    count, q = units.count[..., None, None], random.shape[-1]
+    variances, axes = np.linalg.eigh(random)
+    variances = np.maximum(variances, 1e-15 * variances[:, -1:])
+    root = (axes * np.sqrt(variances)[:, None])[..., ::-1]
+    inverse_root = (axes / np.sqrt(variances)[:, None])[..., ::-1].mT
+
+    # Q'y has covariance sigma^2 / weights.
+    spread = units.design @ (root / np.sqrt(residual)[:, None, None])[:, None]
+    weights = np.linalg.inv(np.eye(q) + spread @ spread.mT)
+    likelihood = (data.within + _weighted_squares(units, weights)) / residual[:, None, None]
+    squares = likelihood + prior.coefficients
+    covariance = np.linalg.inv(squares[:, :-1, :-1])
+    mean = (covariance @ squares[:, :-1, -1:])[..., 0]
+    contrast = np.column_stack([-mean, np.ones(len(mean))])
+    best = contrast[:, :, None] * contrast[:, None]
+    doubt = np.pad(covariance, ((0, 0), (0, 1), (0, 1)))
+    random_scale = inverse_root @ prior.random_scale @ inverse_root.mT
+    log_density = -0.5 * (
+        (data.n + prior.df) * np.log(residual)
+        - np.sum(units.count * np.linalg.slogdet(weights).logabsdet, axis=1)
+        - np.linalg.slogdet(covariance).logabsdet
+        + _inner(squares, best)
+        + prior.df * prior.scale / residual
+        + prior.random_df * np.log(variances).sum(axis=1)
+        + np.linalg.trace(random_scale)
+    )
+
+    # Each score is the weighted residuals' expected square, less what these variances imply.
+    weighted = weights @ spread
+    reliability = spread.mT @ weighted
+    implied = np.sum(count * reliability, axis=1)
+    absorbed = _residual_squares(units, doubt / residual[:, None, None])
+    found = _residual_squares(units, best / residual[:, None, None]) + absorbed
+    score = (np.sum(weighted.mT @ found @ weighted, axis=1) - implied) / 2
+    # Scaling all variances together has a simple score, and sigma^2's is the rest of it.
+    residual_score = (_inner(likelihood, best + doubt) - data.n) / 2 - np.linalg.trace(score)
+    directions = symmetric_basis(q)
+    random_score = score + (random_scale - prior.random_df[:, None, None] * np.eye(q)) / 2
+    gradient = np.column_stack(
+        [
+            residual_score + prior.df * (prior.scale / residual - 1) / 2,
+            np.tensordot(random_score, directions, ([1, 2], [1, 2])),
+        ]
+    )
+
+    # Where the data press a variance against its prior, the pressure adds to the curvature.
+    slopes, axes = np.linalg.eigh(score)
+    pressure = random_scale / 2 + axes * np.maximum(-slopes, 0)[:, None] @ axes.mT
+    information = _information(data.n, count, weights, weighted, reliability)
+    curvature = information.copy()
+    curvature[:, 0, 0] += prior.df * prior.scale / residual / 2 + np.maximum(-residual_score, 0)
+    curvature[:, 1:, 1:] += np.tensordot(
+        pressure, directions[:, None] @ directions, ([1, 2], [2, 3])
+    )
+    curvature += 1e-12 * np.eye(gradient.shape[1]) * (1 + curvature)
+    informed = implied - np.sum(weighted.mT @ absorbed @ weighted, axis=1)
+    fit = Fit(
+        residual, root, log_density, gradient, information, curvature, mean, covariance, informed
+    )
+    return jax.tree.map(np.array, fit)
+
+
+def rough_variances(data: Data, coefficients: Floats) -> tuple[Floats, Floats]:
+    """A sigma^2 and a V, each large enough to explain what some coefficients leave over."""
+    contrast = np.column_stack([-coefficients, np.ones(len(coefficients))])
+    square = contrast[:, :, None] * contrast[:, None]
+    between = _residual_squares(data.patterns or data.subjects, square).sum(axis=1)
+    within, q = _inner(data.within, square), between.shape[-1]
+    df = data.n - np.count_nonzero(data.subjects.design.diagonal(axis1=2, axis2=3), axis=(1, 2))
+    residual = np.where(df > 0, within / np.maximum(df, 1), np.linalg.trace(between) / data.n)
+    random = between / data.subjects.count.sum(axis=1)[:, None, None]
+    return residual, random + residual[:, None, None] * np.eye(q)
+
+
+def symmetric_basis(q: int) -> Floats:
+    """A symmetric matrix for each element of the lower triangle, by rows."""
+    rows, columns = np.tril_indices(q)
+    basis = np.zeros((len(rows), q, q))
+    basis[np.arange(len(rows)), rows, columns] = basis[np.arange(len(rows)), columns, rows] = 1
+    return basis
+
+
+def _information(
+    n: Floats, count: Floats, weights: Floats, weighted: Floats, reliability: Floats
+) -> Floats:
+    items, units, q, _ = weights.shape
+    directions = symmetric_basis(q).reshape(-1, q * q)
+    flat = reliability.reshape(items, units, q * q)
+    pairs = ((count[..., 0] * flat).mT @ flat).reshape(items, q, q, q, q).swapaxes(2, 3)
+    mixed = np.sum(count * (weighted.mT @ weighted), axis=1).reshape(items, q * q) @ directions.T
+    information = np.empty((items, len(directions) + 1, len(directions) + 1))
+    information[:, 0, 0] = n + np.sum(count * (weights**2 - np.eye(q)), axis=(1, 2, 3))
+    information[:, 0, 1:] = information[:, 1:, 0] = mixed
+    information[:, 1:, 1:] = directions @ pairs.reshape(items, q * q, q * q) @ directions.T
+    return information / 2
+
+
+def _weighted_squares(units: Subjects | Patterns, weights: Floats) -> Floats:
+    """The sum over subjects of between' weights between."""
+    items, size = len(weights), units[-1].shape[-1]
+    if isinstance(units, Patterns):
+        total = weights.reshape(items, 1, -1) @ units.products.reshape(items, -1, size * size)
+        return total.reshape(items, size, size)
+    rows = units.between.reshape(items, -1, size)
+    return rows.mT @ (weights @ units.between).reshape(rows.shape)
+
+
+def _residual_squares(units: Subjects | Patterns, moment: Floats) -> Floats:
+    """between moment between', for each subject or summed in each pattern."""
+    items, size, _ = moment.shape
+    if isinstance(units, Patterns):
+        total = units.products.reshape(items, -1, size * size) @ moment.reshape(items, -1, 1)
+        return total.reshape(units.design.shape)
+    rows = units.between.reshape(items, -1, size)
+    return (rows @ moment).reshape(units.between.shape) @ units.between.mT
+
+
+def _inner(left: Floats, right: Floats) -> Floats:
+    return np.sum(left * right, axis=(1, 2))

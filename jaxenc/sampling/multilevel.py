@@ -1,0 +1,172 @@
+"""The conditional distributions of the model y = X b + Z u + e, u ~ N(0, V), e ~ N(0, sigma^2).
+
+A subject's rows enter through the decomposition Z = Q R, as R and Q'[X y]. What Q leaves of [X y]
+is free of u, and is pooled over the subjects. The kernels take one data set and many chains.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxenc.sampling import small_matrices as small
+from jaxenc.sampling import variates
+
+BLOCK = 256  # subjects held in memory at a time, for each chain
+
+
+class Subjects(NamedTuple):
+    """Subjects, for q random effects and P coefficients. Those that only pad are all zeros."""
+
+    count: Any  # (subjects,): 1 or 0
+    design: Any  # (subjects, q, q): R
+    between: Any  # (subjects, q, P + 1): Q'[X y]
+
+
+class Patterns(NamedTuple):
+    """Subjects pooled by their random-effects design, which is all that their weight depends on."""
+
+    count: Any  # (patterns,)
+    design: Any  # (patterns, q, q)
+    products: Any  # (patterns, q, q, P + 1, P + 1): of two rows of `between`, summed
+
+
+class Data(NamedTuple):
+    n: Any
+    within: Any  # (P + 1, P + 1): cross-products of what the random effects cannot explain
+    subjects: Subjects
+    patterns: Patterns | None  # None where pooling would save nothing
+
+
+class Prior(NamedTuple):
+    coefficients: Any  # (P + 1, P + 1): its form at (-b, 1) is -2 log density
+    df: Any
+    scale: Any
+    random_df: Any
+    random_scale: Any  # (q, q)
+
+
+class Variances(NamedTuple):
+    residual: Array  # (chains,): sigma^2
+    root: Array  # (q, q, chains): the lower triangle whose `gram` is the inverse of V
+
+
+class Coefficients(NamedTuple):
+    """Their normal distribution given the variances, with the random effects integrated out."""
+
+    log_likelihood: Array  # (chains,): of the variances, up to a constant
+    mean: Array  # (P, chains)
+    factor: Array  # (P, P, chains)
+
+
+def coefficients_given(data: Data, prior: Prior, variances: Variances) -> Coefficients:
+    q, size = len(variances.root), len(data.within)
+    relative_root = small.invert_lower(variances.root) * jax.lax.rsqrt(variances.residual)
+    a, b = np.tril_indices(q)
+
+    def weigh(block: Subjects | Patterns) -> tuple[Array, Array]:
+        # Q'y has covariance sigma^2 (I + R V R' / sigma^2). Its inverse weighs the cross-products.
+        spread = small.product(_by_subject(block.design), relative_root[:, :, None])
+        root = small.inverse_root(small.identity_like(spread) + small.gram(small.transpose(spread)))
+        weights = small.gram(root)[a, b]
+        half_sum = jnp.tensordot(_products(block, a, b), weights, ([0, 1], [1, 0]))
+        log_roots = jnp.log(math.prod(root[k, k] for k in range(q)))  # type: ignore[misc]
+        return half_sum, block.count @ log_roots
+
+    half_sum, log_roots = _sum_by_blocks(weigh, data.patterns or data.subjects)
+    squares = data.within[..., None] + half_sum + small.transpose(half_sum)
+    # With y last, one root holds the factor, the mean and the least sum of squares.
+    root = small.inverse_root(squares / variances.residual + prior.coefficients[..., None])
+    log_likelihood = (
+        log_roots
+        - data.n / 2 * jnp.log(variances.residual)
+        + jnp.sum(jnp.log(small.diagonal(root)[: size - 1]), axis=0)
+        - 0.5 / root[-1, -1] ** 2
+    )
+    mean = -root[-1, :-1] / root[-1, -1]
+    return Coefficients(log_likelihood, mean, small.transpose(root[:-1, :-1]))
+
+
+def draw_variances(
+    key: Array, data: Data, prior: Prior, variances: Variances, coefficients: Array
+) -> tuple[Variances, Array]:
+    """Gibbs steps for the random effects, and then for sigma^2 and V given those.
+
+    Also says which chains drew them. The others must keep the variances that they had.
+    """
+    q, _, chains = variances.root.shape
+    effects_key, normal_key, uniform_key = jax.random.split(key, 3)
+    effect_squares, squares = _draw_effects(effects_key, data, variances, coefficients)
+
+    # Bartlett's triangle gives V; its diagonal and sigma^2 need chi-squares.
+    normals = variates.normal(normal_key, (q * q + 1, chains)).astype(squares.dtype)
+    triangle = normals[1:].reshape(q, q, chains)
+    random_df = prior.random_df + data.subjects.count.sum() - np.arange(q)[::-1]
+    gammas, accepted = variates.propose_gamma(
+        jnp.append(prior.df + data.n, random_df)[:, None] / 2,
+        normals[np.r_[0, 1 + (q + 1) * np.arange(q)]],
+        variates.uniform(uniform_key, (q + 1, chains)),
+    )
+    bartlett = triangle * np.tri(q, k=-1)[..., None]
+    bartlett += small.identity_like(triangle) * jnp.sqrt(2 * gammas[1:])
+    root = small.inverse_root(prior.random_scale[..., None] + effect_squares)
+    residual = (prior.df * prior.scale + squares) / (2 * gammas[0])
+    return Variances(residual, small.product(bartlett, root)), accepted.all(axis=0)
+
+
+def _draw_effects(
+    key: Array, data: Data, variances: Variances, coefficients: Array
+) -> tuple[Array, Array]:
+    """Draw every subject's u. Returns the sum of u u' and the sum of squared residuals."""
+    contrast = jnp.concatenate([-coefficients, jnp.ones_like(coefficients[:1])])
+    relative_precision = small.gram(variances.root) * variances.residual
+
+    def draw(numbered: tuple[Array, Subjects]) -> tuple[Array, Array]:
+        numbers, block = numbered
+        design = _by_subject(block.design)
+        gap = block.between.swapaxes(0, 1) @ contrast
+        root = small.inverse_root(small.gram(design) + relative_precision[:, :, None])
+        noise = variates.normal(jax.random.fold_in(key, numbers[0]), gap.shape)
+        whitened = small.times(root, small.times(small.transpose(design), gap))
+        effects = small.times(
+            small.transpose(root), whitened + jnp.sqrt(variances.residual) * noise
+        )
+        residuals = gap - small.times(design, effects)
+        return block.count @ (effects[:, None] * effects), jnp.sum(residuals**2, axis=(0, 1))
+
+    numbers = jnp.arange(len(data.subjects.count), dtype=jnp.uint32)
+    effect_squares, between = _sum_by_blocks(draw, (numbers, data.subjects))
+    return effect_squares, between + jnp.sum(contrast * (data.within @ contrast), axis=0)
+
+
+def _products(block: Subjects | Patterns, a: np.ndarray, b: np.ndarray) -> Array:
+    """Products of rows a and b of `between`, halved where the transpose will repeat them."""
+    if isinstance(block, Patterns):
+        products = block.products[:, a, b]
+    else:
+        products = block.between[:, a, :, None] * block.between[:, b, None, :]
+    return products * np.where(a == b, 0.5, 1.0)[:, None, None]
+
+
+def _by_subject(design: Array) -> Array:
+    """(subjects, q, q) as small matrices, with room for the chains."""
+    return jnp.moveaxis(design, 0, -1)[..., None]
+
+
+def _sum_by_blocks(terms: Callable[[Any], Any], rows: Any) -> Any:
+    size = len(jax.tree.leaves(rows)[0])
+    if size <= BLOCK:
+        return terms(rows)
+    length = math.gcd(size, BLOCK)
+    blocks = jax.tree.map(lambda leaf: leaf.reshape(-1, length, *leaf.shape[1:]), rows)
+    shapes = jax.eval_shape(terms, jax.tree.map(lambda leaf: leaf[0], blocks))
+    total, _ = jax.lax.scan(
+        lambda total, block: (jax.tree.map(jnp.add, total, terms(block)), None),
+        jax.tree.map(jnp.zeros_like, shapes),
+        blocks,
+    )
+    return total

@@ -1,0 +1,58 @@
+"""Warm-up that goes on until the chains agree."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+FIRST_WINDOW = 8
+LAST_WINDOW = 2048
+# The variance between chains' means over that within chains, or R-hat squared less one. It is about
+# the autocorrelation time over the window, and a warm-up lasts two windows: six such times or more,
+# over which the trace of the starting points shrinks by exp(-12).
+AGREEMENT = 1 / 3
+DRIFT = 5  # standard errors by which the mean of all chains may move between two windows
+
+
+class Warm(NamedTuple):
+    state: Any
+    converged: Array
+    autocorrelation_time: Array
+
+
+def warm_up(
+    key: Array, sweep: Callable[[Array, Any], Any], watch: Callable[[Any], Array], state: Any
+) -> Warm:
+    """Sweep in windows of doubling length. `watch` gives the (quantities, chains) to agree on."""
+
+    def run_window(loop: tuple[Array, Array, Warm]) -> tuple[Array, Array, Warm]:
+        done, earlier_means, warm = loop
+        length = jnp.maximum(done, FIRST_WINDOW)
+
+        def accumulate(number: Array, totals: tuple[Any, Array, Array]) -> tuple[Any, Array, Array]:
+            state, sums, squares = totals
+            state = sweep(jax.random.fold_in(key, number), state)
+            values = watch(state)
+            return state, sums + values, squares + values**2
+
+        zeros = jnp.zeros_like(earlier_means)
+        state, sums, squares = jax.lax.fori_loop(
+            done, done + length, accumulate, (warm.state, zeros, zeros)
+        )
+        means = sums / length
+        within = jnp.mean(squares - sums * means, axis=1) / (length - 1)
+        disagreement = jnp.max(jnp.var(means, axis=1, ddof=1) / within)
+        moves = means - earlier_means
+        steady = jnp.mean(moves, axis=1) ** 2 <= DRIFT**2 * jnp.var(moves, axis=1) / moves.shape[1]
+        converged = (done > 0) & (disagreement < AGREEMENT) & steady.all()
+        return done + length, means, Warm(state, converged, jnp.maximum(length * disagreement, 1))
+
+    def goes_on(loop: tuple[Array, Array, Warm]) -> Array:
+        done, means, warm = loop
+        return ~warm.converged & (done <= LAST_WINDOW) & jnp.isfinite(means).all()
+
+    values = watch(state)
+    cold = Warm(state, jnp.bool_(False), jnp.ones((), values.dtype))
+    return jax.lax.while_loop(goes_on, run_window, (jnp.int32(0), values, cold))[2]

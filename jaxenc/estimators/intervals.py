@@ -1,0 +1,60 @@
+"""Linear hypotheses on a single parameter, measured as unions of intervals."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxenc.batch import size_of
+from jaxenc.estimators.base import Event, Goal, Mass, Method
+from jaxenc.estimators.line import LineDensity, integrate
+from jaxenc.estimators.uncertain import Uncertain, log_sum
+from jaxenc.hypotheses.region import AllOf, Constraint, Region, constraints_of
+
+
+class OneParameter(NamedTuple):
+    """A `SelfMeasuring` distribution. An equality gets the density of the parameter itself."""
+
+    density: LineDensity
+
+    def measure(self, events: Sequence[Event], goal: Goal) -> list[Mass]:
+        constraints = [
+            constraint
+            for event in events
+            for constraint in (*constraints_of(event.region), *event.equalities)
+        ]
+        cuts = sorted({0.0, *map(_root, constraints)})
+        size = size_of(self.density)
+        found = integrate(self.density, self.density.to_line(np.array(cuts)), goal.precision / 2)
+        intervals = [
+            Uncertain.with_error(log, error)
+            for log, error in zip(found.log_mass.T, found.error.T, strict=True)
+        ]
+        total = log_sum(intervals)
+
+        def log_mass(event: Event) -> Uncertain:
+            if event.equalities:
+                point = _root(event.equalities[0])
+                with np.errstate(divide="ignore", invalid="ignore"):
+                    stretch = self.density.log_stretch(point)[:, 0]
+                return Uncertain(found.log_density[:, cuts.index(point)] + stretch)
+            parts = [
+                interval
+                for interval, start in zip(intervals, [-np.inf, *cuts], strict=True)
+                if _holds_just_above(event.region, start)
+            ]
+            return log_sum(parts) if parts else Uncertain(np.full(size, -np.inf))
+
+        return [Mass.of(log_mass(event) - total, Method.QUADRATURE) for event in events]
+
+
+def _root(constraint: Constraint) -> float:
+    ((_, weight),) = constraint.form.terms
+    return -constraint.form.constant / weight
+
+
+def _holds_just_above(region: Region, point: float) -> bool:
+    if isinstance(region, Constraint):
+        return (region.form.terms[0][1] > 0) == (point >= _root(region))
+    parts = (_holds_just_above(part, point) for part in region.parts)
+    return all(parts) if isinstance(region, AllOf) else any(parts)

@@ -129,7 +129,7 @@ def _coding(part: Part, varying: Term, rows: Rows) -> Floats:
         if factor not in part.factors:
             basis = np.ones((size, 1))
         axes.append((factor, basis if factor in varying else basis.mean(axis=0, keepdims=True)))
-    table = reduce(np.kron, (basis for _, basis in axes), np.ones((1, 1)))
+    table: Floats = reduce(np.kron, (basis for _, basis in axes), np.ones((1, 1)))
     # The columns must run in the order of the part's own factors.
     order = [factor for factor, _ in axes]
     ranks = np.argsort([(part.factors + varying).index(factor) for factor in order])

@@ -1,6 +1,8 @@
 """Columns read as factors: clean labels, in an order that does not depend on the rows'."""
 
 import re
+import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,7 +51,7 @@ def parse_factor(sheet: Sheet, column: pl.Series) -> Factor:
     return _of_numbers(values + 0.0)
 
 
-def _labelled(column: pl.Series, labels: dict) -> pl.Series:
+def _labelled(column: pl.Series, labels: Mapping) -> pl.Series:
     if column.dtype == pl.String:
         return column.replace(labels)
     codes = column.cast(pl.Float64).fill_nan(None)
@@ -69,19 +71,23 @@ def _of_text(sheet: Sheet, text: pl.Series) -> Factor:
     text = text.fill_null("")
     spellings = text.unique(maintain_order=True).to_list()
     labels = [re.sub(r"^(-?\d+)\.0+$", r"\1", tidy_name(spelling)) for spelling in spellings]
-    by_case: dict[str, str] = {}
+    by_look: dict[str, str] = {}
     for spelling, label in zip(spellings, labels, strict=True):
-        if label not in BLANKS and (first := by_case.setdefault(label.lower(), label)) != label:
+        if label not in BLANKS and (first := by_look.setdefault(_look(label), label)) != label:
             raise sheet.fault(
                 text,
                 (text == spelling).arg_true()[0],
-                f"which differs only in case from {first!r} in an earlier row. Spell them alike "
-                "if they are one group, and rename one if they are two.",
+                f"which differs only in case or form from {first!r} in an earlier row. Spell "
+                "them alike if they are one group, and rename one if they are two.",
             )
-    levels = tuple(sorted(by_case.values(), key=_natural_order))
+    levels = tuple(sorted(by_look.values(), key=_natural_order))
     position = {level: code for code, level in enumerate(levels)}
     code_of_spelling = np.array([position.get(label, -1) for label in labels], np.intp)
     return Factor(levels, code_of_spelling[text.cast(pl.Enum(spellings)).to_physical().to_numpy()])
+
+
+def _look(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
 
 
 def _natural_order(label: str) -> tuple[str, str]:

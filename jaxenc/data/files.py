@@ -42,7 +42,7 @@ def read(
     require_choice("decimal", decimal, (".", ",", None))
     file = Path(os.path.expanduser(path))
     suffix = file.suffix.lower()
-    wanted = set(map(tidy_name, columns))
+    wanted = {tidy_name(name).lower() for name in columns}
     if sheet is not None and suffix not in WORKBOOKS:
         raise InputError(f"sheet is {sheet!r}, but {file.name} is not a workbook.")
     try:

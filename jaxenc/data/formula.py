@@ -6,16 +6,18 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
-from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
+from lark import Lark, Token, UnexpectedInput, UnexpectedToken
 
 from jaxenc import limits
 from jaxenc.errors import InputError
 
 Term = tuple[str, ...]
+Tree = Any  # of Lark; the grammar, not a type, says which children are tokens
 
 GRAMMAR = r"""
-start: [_column] "~" sum
+start: [NAME | QUOTED] "~" sum
 sum: [SIGN] product (SIGN product)*
 ?product: interaction ("*" interaction)*
 ?interaction: atom (":" atom)*
@@ -77,9 +79,10 @@ def parse_formula(text: str) -> Formula:
     if "~" not in text:
         raise InputError(f"The formula {text!r} has no '~'. Write it as 'outcome ~ predictors'.")
     try:
-        outcome, right = _parser().parse(text).children
+        tree: Tree = _parser().parse(text)
     except UnexpectedInput as error:
         raise _syntax_error(text, error) from None
+    outcome, right = tree.children
     reader = _Reader(text)
     terms, intercept = reader.sum(right, depth=0)
     name = None if outcome is None else _name(outcome)

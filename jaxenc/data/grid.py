@@ -3,7 +3,7 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import zip_longest
@@ -18,6 +18,7 @@ from jaxenc.errors import InputError
 
 SEPARATORS = "\t;,| "  # in order of preference
 SAMPLED_LINES = 100
+END = "end"  # a line that an unclosed quotation mark would swallow
 
 
 class Header(NamedTuple):
@@ -29,6 +30,8 @@ class Header(NamedTuple):
 
 
 def read_delimited(text: str, source: str, wanted: set[str]) -> Sheet:
+    if not text.strip():
+        raise InputError(f"{source} is empty.")
     lines = [line + "\n" for line in text.split("\n", SAMPLED_LINES)[:SAMPLED_LINES]]
     try:
         samples = {separator: list(_records(lines, separator)) for separator in SEPARATORS}
@@ -77,25 +80,36 @@ def _with_all_digits(text: pl.Series, number: pl.Series) -> pl.Series:
     return number.cast(pl.String).zip_with(rounded, text)
 
 
-def _records(lines: Sequence[str] | io.StringIO, separator: str) -> "csv.Reader":  # type: ignore[name-defined]
+def _records(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _parse(text: str, separator: str, width: int) -> pl.DataFrame:
-    """Every cell as text. Polars is far faster, but takes only tidy quoting and no long rows."""
-    if separator != " " and f'{separator} "' not in text:
+    """Every cell as text. Polars is far faster, but needs tidy quotes and no overlong rows."""
+    if separator != " " and _has_tidy_quotes(text, separator):
         with suppress(pl.exceptions.PolarsError):
             schema = {f"column_{number}": pl.String for number in range(1, width + 1)}
-            # A first line of full width keeps Polars from skipping or measuring the title.
+            # A first line of full width keeps Polars from measuring the title.
             padded = (separator.join(schema) + "\n" + text).encode()
             return pl.read_csv(padded, separator=separator, schema=schema)
-    columns = zip_longest(*_records(io.StringIO(text), separator))
+    *records, last = _records(io.StringIO(f"{text}\n{END}"), separator)
+    if last != [END]:
+        raise csv.Error(f"a quotation mark in line {len(records) + 1} is never closed")
+    columns = zip_longest(*records)
     return pl.DataFrame([pl.Series(str(i), cells, pl.String) for i, cells in enumerate(columns)])
+
+
+def _has_tidy_quotes(text: str, separator: str) -> bool:
+    """Whether quotation marks enclose whole cells only, unlike the one in 5" nail."""
+    cell = rf'(?:"(?:[^"]|"")*"|[^"\n{separator}]*)'
+    return (
+        '"' not in text or pl.Series([text]).str.contains(rf"^{cell}(?:[\n{separator}]{cell})*$")[0]
+    )
 
 
 def _find_header(rows: Sequence[Sequence[str]], wanted: set[str]) -> Header:
     """The first row with most of the wanted names; failing that, the first full row."""
-    filled = [[name for name in map(tidy_name, row) if name] for row in rows]
+    filled = [[name.lower() for name in map(tidy_name, row) if name] for row in rows]
     widths = Counter(len(names) for names in filled if names)
     usual = max(widths, key=lambda width: (widths[width], width), default=0)
 
@@ -114,14 +128,8 @@ def _below_header(grid: pl.DataFrame, header: int, source: str) -> Sheet:
     """The rows that hold data: not the empty ones, nor the header where it is repeated."""
     cells = grid.row(header)
     empty = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
-    repeated = (
-        pl.all_horizontal(
-            pl.nth(position).eq_missing(cell)
-            for position, cell in enumerate(cells)
-            if cell is not None
-        )
-        if any(cells)
-        else pl.lit(False)
+    repeated = pl.all_horizontal(
+        pl.nth(position).eq_missing(pl.lit(cell, pl.String)) for position, cell in enumerate(cells)
     )
     body = grid.slice(header + 1)
     kept = body.select(~(empty | repeated)).to_series()

@@ -3,11 +3,12 @@
 import polars as pl
 
 from jaxenc.data.sheet import Sheet
+from jaxenc.errors import InputError
 
 # What spreadsheets and statistics programs write in an empty cell. These are never labels.
 BLANKS = ["", ".", "#N/A", "#NULL!", "NaN", "nan", "NaT", "<NA>"]
 # These can be labels, but among numbers they mean that one is missing.
-NO_NUMBER = [*(blank.lower() for blank in BLANKS), "na", "n/a", "null", "none"]
+NO_NUMBER = [*(blank.lower() for blank in BLANKS), "na", "n/a", "null"]
 
 OTHER_MARK = {".": ",", ",": "."}
 THIN_SEPARATORS = r"\s'\u2019"
@@ -17,16 +18,25 @@ SAMPLED_ROWS = 1_000
 def parse_numbers(sheet: Sheet, column: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Float64 values, null where there is none, and which cells hold text instead."""
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
-        values = column.cast(pl.Float64).fill_nan(None)
-        return values, pl.repeat(False, len(values), eager=True)
+        return column.cast(pl.Float64).fill_nan(None), pl.repeat(False, len(column), eager=True)
     text = column.cast(pl.String)
-    values = text.cast(pl.Float64, strict=False)
-    points_are_decimal = sheet.decimal == "." or not (sheet.decimal or sheet.semicolons)
-    if not points_are_decimal or values.null_count() > text.null_count():
+    values = _plain_numbers(sheet, text)
+    if values is None:
         text = text.str.strip_chars().str.replace("\u2212", "-", literal=True)
         text = text.set(text.str.to_lowercase().is_in(NO_NUMBER).fill_null(False), None)
         values = _with_mark(text, sheet.decimal or _decimal_mark(sheet, text))
     return values.fill_nan(None), values.is_null() & text.is_not_null()
+
+
+def _plain_numbers(sheet: Sheet, text: pl.Series) -> pl.Series | None:
+    """The quick way, for a column of bare numbers whose first rows leave no doubt of the mark."""
+    mark = sheet.decimal or _evident_mark(text.head(SAMPLED_ROWS))
+    if mark is None and sheet.semicolons and text.str.contains(".", literal=True).any():
+        return None
+    if mark == ",":
+        text = text.str.replace_many([",", "."], [".", ","])
+    values = text.cast(pl.Float64, strict=False)
+    return values if values.null_count() == text.null_count() else None
 
 
 def _fits(text: pl.Series, mark: str) -> pl.Series:
@@ -37,9 +47,9 @@ def _fits(text: pl.Series, mark: str) -> pl.Series:
 
 
 def _with_mark(text: pl.Series, mark: str) -> pl.Series:
-    plain = text.str.replace_all(f"[{OTHER_MARK[mark]}{THIN_SEPARATORS}]", "")
-    plain = plain.str.replace(mark, ".", literal=True).set(~_fits(text, mark), None)
-    return plain.cast(pl.Float64, strict=False)
+    numbers = text.set(~_fits(text, mark), None)
+    bare = numbers.str.replace_all(f"[{OTHER_MARK[mark]}{THIN_SEPARATORS}]", "")
+    return bare.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False)
 
 
 def _evident_mark(text: pl.Series) -> str | None:
@@ -51,21 +61,31 @@ def _evident_mark(text: pl.Series) -> str | None:
 
 
 def _decimal_mark(sheet: Sheet, text: pl.Series) -> str:
-    if mark := _evident_mark(text):
-        return mark
-    doubtful = text.str.contains("[.,]" if sheet.semicolons else ",") & _fits(text, ".")
-    if not doubtful.any():
-        return "."
-    row = doubtful.arg_true()[0]
-    mark = "," if "," in text[row] else "."
-    # Other columns can vouch for a decimal mark, but that alone never multiplies by a thousand.
-    if _marks_elsewhere(sheet) == {mark} and not text.str.contains(f"[{OTHER_MARK[mark]}]").any():
-        return mark
-    raise sheet.fault(
+    """Refuses to guess whether 1,234 is about one or about a thousand."""
+    marked = text.filter(text.str.contains("[.,]")).unique(maintain_order=True)
+    point, comma = _fits(marked, "."), _fits(marked, ",")
+    mark = _evident_mark(marked)
+    doubtful = marked.filter(point & comma)
+    if doubtful.is_empty():
+        return mark or "."
+    if mark is None:
+        mark = "," if "," in doubtful[0] else "."
+        usual = mark == "." and not sheet.semicolons
+        if not usual and _marks_elsewhere(sheet) != {mark}:
+            raise _in_doubt(sheet, text, doubtful[0])
+    # Only a cell such as 1,234.5 shows that thousands are separated at all.
+    grouped = marked.str.contains(OTHER_MARK[mark], literal=True) & _fits(marked, mark)
+    if grouped.any() and not (grouped & (point != comma)).any():
+        raise _in_doubt(sheet, text, marked.filter(grouped)[0])
+    return mark
+
+
+def _in_doubt(sheet: Sheet, text: pl.Series, cell: str) -> InputError:
+    return sheet.fault(
         text,
-        row,
-        f"where {mark!r} could be a decimal mark or could separate thousands. Name the decimal "
-        "mark: je.read(path, decimal=',') or '.', or --decimal on the command line.",
+        (text == cell).arg_true()[0],
+        "whose mark could be a decimal mark or could separate thousands. Name the decimal mark: "
+        "je.read(path, decimal=',') or '.', or --decimal on the command line.",
     )
 
 

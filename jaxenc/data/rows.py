@@ -16,6 +16,7 @@ from jaxenc.errors import InputError
 __all__ = ["Factor", "Rows", "load_rows"]
 
 Column = NDArray[np.float64] | Factor
+SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ def load_rows(
     if not kept.any():
         gaps = ", ".join(f"{name!r} in {np.sum(~has)}" for name, has in present.items())
         raise InputError(f"None of the {len(kept)} rows is complete. Values are missing: {gaps}.")
+    _refuse_summary_row(sheet, cells, columns)
     complete = {
         name: column.take(kept) if isinstance(column, Factor) else column[kept]
         for name, column in columns.items()
@@ -122,6 +124,23 @@ def _parse_either(sheet: Sheet, column: pl.Series) -> Column:
         return parse_factor(sheet, column)
     advice = f" If the column is a factor, write C({column.name}) in the formula."
     return _checked(sheet, column, values, is_text, advice)
+
+
+def _refuse_summary_row(
+    sheet: Sheet, cells: dict[str, pl.Series], columns: dict[str, Column]
+) -> None:
+    """A spreadsheet's last row of totals would pass for one more group."""
+    sums_up = any(
+        np.isclose(values[-1], np.nansum(values[:-1]) / max(divisor, 1), rtol=0.01, atol=0)
+        for values in columns.values()
+        if not isinstance(values, Factor) and len(values) > 2
+        for divisor in (1, np.isfinite(values[:-1]).sum())
+    )
+    for column in cells.values():
+        last = column[-1]
+        if sums_up and str(last).lower().strip(" :") in SUMMARIES and (column == last).sum() == 1:
+            reason = "and that row sums up the ones above it. Delete the row."
+            raise sheet.fault(column, len(column) - 1, reason)
 
 
 def _require_equal_lengths(lengths: dict[str, int]) -> None:

@@ -1,6 +1,7 @@
 """Named columns as they were given, before anything is decided about their values."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ import polars as pl
 from jaxenc.errors import InputError, near_matches
 
 LISTED_COLUMNS = 20
+INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\ufeff]")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -37,7 +39,9 @@ class Sheet:
 
     def column(self, name: str) -> pl.Series:
         """Numbers, text, or a categorical if the data say that it is a factor."""
-        positions = [i for i, own in enumerate(self.names) if own == tidy_name(name)]
+        wanted = tidy_name(name)
+        positions = [i for i, own in enumerate(self.names) if own.lower() == wanted.lower()]
+        positions = [i for i in positions if self.names[i] == wanted] or positions
         if not positions:
             known = [own for own in self.names if own]
             listed = ", ".join(map(repr, known[:LISTED_COLUMNS])) or "none"
@@ -58,7 +62,8 @@ class Sheet:
 
 
 def tidy_name(name: object) -> str:
-    return " ".join(unicodedata.normalize("NFC", str(name)).split())
+    """Without what cannot be seen: outer and repeated spaces, control codes, ways to encode é."""
+    return " ".join(unicodedata.normalize("NFC", INVISIBLE.sub("", str(name))).split())
 
 
 def as_sheet(data: Any, columns: Iterable[str] = ()) -> Sheet:
@@ -123,6 +128,6 @@ def _converted(name: str, cells: Any) -> pl.Series:
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {int, float} and float in kinds:
         return pl.Series(values, dtype=pl.Float64, strict=False)
-    if kinds == {bool} or kinds == {str}:
+    if kinds in ({bool}, {int}, {str}):
         return pl.Series(values)
     return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)

@@ -8,7 +8,6 @@ sum to zero, and their levels are named as margins: unweighted means over the ot
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from itertools import combinations, product
 from typing import NamedTuple
 
@@ -129,7 +128,9 @@ def _coding(part: Part, varying: Term, rows: Rows) -> Floats:
         if factor not in part.factors:
             basis = np.ones((size, 1))
         axes.append((factor, basis if factor in varying else basis.mean(axis=0, keepdims=True)))
-    table: Floats = reduce(np.kron, (basis for _, basis in axes), np.ones((1, 1)))
+    table: Floats = np.ones((1, 1))
+    for _, basis in axes:
+        table = np.asarray(np.kron(table, basis))
     # The columns must run in the order of the part's own factors.
     order = [factor for factor, _ in axes]
     ranks = np.argsort([(part.factors + varying).index(factor) for factor in order])

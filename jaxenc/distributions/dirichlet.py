@@ -1,0 +1,140 @@
+"""The Dirichlet distribution of a table's cells, as independent gammas over their total."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from jaxenc.batch import take
+from jaxenc.distributions.base import Start
+from jaxenc.distributions.dirichlet_atoms import Atoms, Cells, distinct_constraints, expand
+from jaxenc.distributions.dirichlet_vectors import DrawnGammas, LogGammas
+from jaxenc.distributions.families import BetaFamily, GammaFamily
+from jaxenc.hypotheses.region import Constraint, Region, Share, Variable
+from jaxenc.sampling import dirichlet as sampling
+
+VALUES_PER_STEP = 2**17  # gammas drawn at once on a CPU, so that they stay in its cache
+TRIAL_DRAWS = 4096
+TOLERATED_TIES = 5e-4
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Dirichlet:
+    """`shape` is (items, atoms). Once narrowed, it knows the constraints that it will be asked."""
+
+    shape: Any
+    atoms: Atoms = field(metadata={"static": True})
+    constraints: tuple[Constraint, ...] = field(default=(), metadata={"static": True})
+
+    @staticmethod
+    def of_cells(shape: NDArray[np.float64]) -> Dirichlet:
+        return Dirichlet(shape, Atoms.one_per_cell(shape.shape[1]))
+
+    @property
+    def latent_size(self) -> int:
+        return len(self.atoms.cells)
+
+    @property
+    def work(self) -> float:
+        if sampling.needs_logs(self.shape):
+            return self.latent_size / 2 + self._monomials / 4
+        return max(self.latent_size / 4, 1)
+
+    @property
+    def most_chains(self) -> float:
+        """The same for every prior, as it is a shape of compiled code."""
+        values = VALUES_PER_STEP * (1 if jax.default_backend() == "cpu" else 128)
+        return values / max(self.latent_size, self._monomials / 16)
+
+    def start(self, key: Array, chains: int) -> Start:
+        return Start((), jnp.isfinite(self.shape).all(), jnp.ones(()))
+
+    def step(self, key: Array, state: Any, chains: int) -> tuple[Any, DrawnGammas, Array]:
+        in_logs = sampling.in_any_item(sampling.needs_logs(self.shape))
+        draws, valid = sampling.draw_gammas(key, self.shape, chains, in_logs)
+        return state, DrawnGammas(self.atoms, self.constraints, draws, self.shape, in_logs), valid
+
+    def from_latent(self, latent: Array) -> tuple[LogGammas, Array]:
+        logs, log_weights = sampling.log_gammas_from_normals(self.shape, latent.astype(jnp.float64))
+        return LogGammas(self.atoms, self.constraints, logs), log_weights
+
+    def narrow(self, regions: Sequence[Region]) -> Dirichlet:
+        constraints = distinct_constraints(regions)
+        atoms = Atoms.coarsest(constraints)
+        if not atoms.cells:  # nothing depends on the cells, but something has to be drawn
+            atoms = Atoms(self.atoms.cells[:1])
+        return Dirichlet(self._shapes_of(atoms.cells), atoms, constraints)
+
+    def family(self, variables: Sequence[Variable]) -> BetaFamily | GammaFamily | None:
+        shares = [variable for variable in variables if isinstance(variable, Share)]
+        if not shares or len(shares) < len(variables):
+            return None
+        events, givens = [share.cells for share in shares], [share.given for share in shares]
+        if not all(map(self.atoms.make_up, events)):
+            return None
+        if _are_disjoint(givens) and all(map(self.atoms.make_up, givens)):
+            others = [share.given - share.cells for share in shares]
+            return BetaFamily(self._shapes_of(events), self._shapes_of(others))
+        if len(set(givens)) == 1 and _are_disjoint(events):
+            return GammaFamily(self._shapes_of(events))
+        return None
+
+    def is_exchangeable(self, variables: Sequence[Variable]) -> bool:
+        family = self.family(variables)
+        return family is not None and all(
+            np.allclose(shape, shape[:, :1], rtol=1e-13, atol=0) for shape in family
+        )
+
+    def blocks(self, parts: Sequence[Region]) -> list[list[int]]:
+        """Parts are independent if they rest on different gammas."""
+        blocks: list[tuple[list[int], set[int]]] = []
+        for position, part in enumerate(parts):
+            support = (cells for c in distinct_constraints([part]) for cells in expand(c).support)
+            members, cells = [position], set[int]().union(*support)
+            for block in [block for block in blocks if not cells.isdisjoint(block[1])]:
+                blocks.remove(block)
+                members, cells = block[0] + members, block[1] | cells
+            blocks.append((members, cells))
+        return sorted(sorted(members) for members, _ in blocks)
+
+    def can_decide(self, constraint: Constraint) -> bool:
+        """Whether rounding seldom hides the side of a constraint that the first item falls on."""
+        if expand(constraint).polynomial is not None:
+            return True
+        narrowed = take(self.narrow([constraint]), 0)
+        if narrowed.shape.min() >= sampling.PLAIN_SHAPES[0]:
+            return True
+        trial = np.random.default_rng(0).standard_normal((narrowed.latent_size, TRIAL_DRAWS))
+        with jax.enable_x64(True):
+            return bool(_share_undecided(narrowed, trial) <= TOLERATED_TIES)
+
+    @property
+    def _monomials(self) -> int:
+        return sum(len(expand(constraint).polynomial or ()) for constraint in self.constraints)
+
+    def _shapes_of(self, sets: Iterable[Cells]) -> NDArray[np.float64]:
+        sums = [self.shape[:, self.atoms.rows_of(cells)].sum(axis=1) for cells in sets]
+        return np.stack(sums, axis=1)
+
+
+@jax.jit
+def _share_undecided(single: Dirichlet, latent: Array) -> Array:
+    vectors, _ = single.from_latent(latent)
+    return jnp.isnan(vectors.margin(single.constraints[0])).mean()
+
+
+def _are_disjoint(sets: Sequence[Cells]) -> bool:
+    seen: set[int] = set()
+    for cells in sets:
+        if not seen.isdisjoint(cells):
+            return False
+        seen |= cells
+    return True

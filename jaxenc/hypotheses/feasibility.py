@@ -1,8 +1,12 @@
 """Whether a region has anything in it, by a search over the truth of its constraints."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, reduce
 
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxenc.hypotheses.inequalities import FEW_ROWS, Polyhedron, try_points
 from jaxenc.hypotheses.region import (
     EVERYTHING,
     NOTHING,
@@ -16,7 +20,8 @@ from jaxenc.hypotheses.region import (
 )
 from jaxenc.hypotheses.space import Space, System
 
-EFFORT = 1_000_000  # looks at single constraints, after which a search gives up: a second or two
+EFFORT = 1_000_000  # looks at single constraints, after which a search gives up: about a second
+MOST_ROWS_TO_TRY = 2_000
 
 
 @lru_cache(maxsize=1024)
@@ -27,6 +32,8 @@ def is_empty(region: Region, equalities: tuple[Constraint, ...] = ()) -> bool:
 
 
 def is_empty_within(region: Region, space: Space, system: System | None) -> bool:
+    if isinstance(system, Polyhedron) and _has_witness(region, space, system):
+        return False
     return not any(True for _ in branches(region, space, system))
 
 
@@ -89,6 +96,22 @@ def _joined(kind: type[AllOf] | type[AnyOf], parts: Iterable[Region]) -> Region:
         else:
             return part
     return flat[0] if len(flat) == 1 else kind(tuple(flat))
+
+
+def _has_witness(region: Region, space: Space, system: Polyhedron) -> bool:
+    """Whether a scattered point lies in the region, which spares a search of many clauses."""
+    rows = system.rows.union(map(space.row, constraints_of(region)))
+    if not split(region)[1] or not FEW_ROWS < len(rows) < MOST_ROWS_TO_TRY:
+        return False
+    holds = try_points(rows)
+
+    def inside(part: Region) -> NDArray[np.bool_]:
+        if isinstance(part, Constraint):
+            return holds[space.row(part)]
+        join = np.logical_and if isinstance(part, AllOf) else np.logical_or
+        return reduce(join, map(inside, part.parts), join.identity)
+
+    return bool(np.any(reduce(np.logical_and, map(holds.get, system.rows), inside(region))))
 
 
 def _nearest_to_deciding(region: Region) -> Constraint:

@@ -36,9 +36,9 @@ def combine(weighted: Iterable[tuple[float, Affine]]) -> Affine:
     weights: dict[Variable, float] = {}
     constant = 0.0
     for factor, form in weighted:
-        constant = _add(constant, factor * form.constant)
+        constant = _add(constant, _multiply(factor, form.constant))
         for variable, weight in form.terms:
-            weights[variable] = _add(weights.get(variable, 0.0), factor * weight)
+            weights[variable] = _add(weights.get(variable, 0.0), _multiply(factor, weight))
     terms = sorted((term for term in weights.items() if term[1]), key=lambda term: rank(term[0]))
     return Affine(tuple(terms), constant)
 
@@ -56,7 +56,7 @@ def quotient(numerators: Sequence[Affine], denominators: Sequence[Affine] = ()) 
     if Affine() in denominators:
         raise InputError("This divides by zero.")
     (upper_weight, upper), (lower_weight, lower) = _product(numerators), _product(denominators)
-    weight = _finite(upper_weight / lower_weight if lower_weight else math.inf)
+    weight = _finite(upper_weight / lower_weight)
     return scaled(weight, upper if lower == ONE else single(Call("divide", (upper, lower))))
 
 
@@ -128,25 +128,31 @@ def _product(forms: Sequence[Affine]) -> tuple[float, Affine]:
     weight, factors = 1.0, list[Affine]()
     for form in forms:
         if not form.terms:
-            weight *= form.constant
+            weight = _multiply(weight, form.constant)
         elif len(form.terms) > 1 or form.constant:
             factors.append(form)
         else:
             ((variable, factor),) = form.terms
-            weight *= factor
+            weight = _multiply(weight, factor)
             if isinstance(variable, Call) and variable.function == "multiply":
                 factors += variable.arguments
             else:
                 factors.append(single(variable))
     if len(factors) > 1:
-        return _finite(weight), single(Call("multiply", tuple(sorted(factors, key=form_rank))))
-    return _finite(weight), factors[0] if factors else ONE
+        return weight, single(Call("multiply", tuple(sorted(factors, key=form_rank))))
+    return weight, factors[0] if factors else ONE
 
 
 def _add(left: float, right: float) -> float:
     """A sum in which 0.1 + 0.2 - 0.3 is zero."""
     total = _finite(left + right)
     return total if abs(total) > ROUNDING * abs(left) else 0.0
+
+
+def _multiply(left: float, right: float) -> float:
+    if left and right and not left * right:
+        raise InputError("This number is too small to compute with.")
+    return _finite(left * right)
 
 
 def _finite(value: float) -> float:

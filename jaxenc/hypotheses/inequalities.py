@@ -18,6 +18,7 @@ CONSTANT = -1  # the variable that is always 1
 FEW_ROWS = 12  # so few that elimination may multiply them
 MOST_ROWS_TO_THIN = 300  # beyond this, redundant rows cost less to keep than to find
 REFINEMENTS = 4
+TRIAL_POINTS = 4096
 
 
 def row_of(weights: Mapping[int, int]) -> Row:
@@ -56,7 +57,7 @@ class Polyhedron:
     @property
     def cost(self) -> int:
         """The work of adding a row, in looks at single constraints."""
-        return 300 + 30 * len(self.rows)
+        return 300 if len(self.rows) < FEW_ROWS else 2500 + 20 * len(self.rows)
 
     def decides(self, row: Row) -> bool | None:
         """Whether a row is sure to hold or to fail, if that can be seen at a glance."""
@@ -94,6 +95,16 @@ def can_be_met(rows: frozenset[Row]) -> bool:
         return core is not None
     weights, constants = _matrix(core)
     return _independent(weights) or _has_interior(weights, constants)
+
+
+def try_points(rows: Collection[Row]) -> dict[Row, NDArray[np.bool_]]:
+    """Whether each row clearly holds at each of some scattered points."""
+    weights, constants = _matrix(rows)
+    generator = np.random.default_rng(0)
+    points = generator.normal(size=(weights.shape[1], TRIAL_POINTS))
+    points[:, ::2] = np.abs(points[:, ::2])  # shares are positive
+    points *= np.exp(generator.uniform(-4, 2, TRIAL_POINTS))
+    return dict(zip(sorted(rows), weights @ points + constants[:, None] > 1e-9, strict=True))
 
 
 def _eliminate(rows: Collection[Row]) -> set[Row] | None:

@@ -4,6 +4,8 @@ from functools import lru_cache
 from itertools import islice
 
 from jaxenc.hypotheses.feasibility import branches
+from jaxenc.hypotheses.inequalities import FEW_ROWS, MOST_ROWS_TO_THIN
+from jaxenc.hypotheses.ordering import Ordering
 from jaxenc.hypotheses.region import Constraint, Region
 from jaxenc.hypotheses.space import Space
 
@@ -15,7 +17,8 @@ def disjoint_pieces(
 ) -> list[Piece] | None:
     """Disjoint conjunctions whose union is the region, or None if that takes more than `limit`.
 
-    No piece is empty or has a redundant constraint, within the equalities.
+    Within the equalities, no piece is empty. None has a redundant constraint either, unless it
+    would take hundreds of linear programs to be sure.
     """
     pieces = _pieces(region, limit, equalities)
     return None if pieces is None else list(pieces)
@@ -31,4 +34,9 @@ def _pieces(
     leaves = list(islice(branches(region, space, space.whole), limit + 1))
     if len(leaves) > limit or None in leaves:
         return None
-    return tuple(space.needed(leaf, space.whole) for leaf in leaves if leaf is not None)
+    pieces = [leaf for leaf in leaves if leaf is not None]
+    cheap = isinstance(space.whole, Ordering) or sum(map(len, pieces)) <= MOST_ROWS_TO_THIN
+    return tuple(
+        space.needed(piece, space.whole) if cheap or len(piece) <= FEW_ROWS else piece
+        for piece in pieces
+    )

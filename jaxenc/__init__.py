@@ -21,7 +21,15 @@ _HOMES = {
     "NormalPrior": "models.normal_prior",
     "NumPyro": "models.numpyro",
     "Table": "models.table",
+    "Series": "comparison.series",
+    "UniformPrior": "models.anova",
+    "accumulate": "comparison.series",
+    "combine": "comparison.combine",
     "compare": "comparison.compare",
+    "sensitivity": "comparison.series",
+    "plan_sample_size": "studies.planning",
+    "run_study": "studies.run",
+    "study_replicate": "studies.cell",
     "read": "data.files",
 }
 

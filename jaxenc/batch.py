@@ -20,6 +20,17 @@ def take(batch: Tree, items: Any) -> Tree:
     return jax.tree.map(lambda leaf: leaf[items], batch)
 
 
+def put(batch: Tree, items: Any, new: Tree) -> Tree:
+    """A copy of a batch with some items replaced."""
+
+    def replaced(leaf: np.ndarray, values: np.ndarray) -> np.ndarray:
+        copy = np.array(leaf)
+        copy[items] = values
+        return copy
+
+    return jax.tree.map(replaced, batch, new)
+
+
 def stack(items: list[Tree]) -> Tree:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *items)
 

@@ -11,6 +11,9 @@ TERMS = 200_000
 CHARACTERS = 500_000
 NESTING = 50
 GRID_CELLS = 100_000
+BATCH_VALUES = 100_000_000  # the matrices of all the steps of accumulating evidence
+REPLICATES = 10**12
+SIMULATED_VALUES = 20_000_000
 
 
 def require_within(count: int, limit: int, what: str) -> None:

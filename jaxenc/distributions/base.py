@@ -48,7 +48,7 @@ class Conditional(NamedTuple):
 
     log_density: Array  # of the nuisance, with the parameters integrated out, up to a constant
     mean: Array
-    factor: Array
+    factor: Array  # a vector if it is diagonal
 
 
 @runtime_checkable
@@ -95,3 +95,12 @@ class Separable(Protocol):
 class Narrowable(Protocol):
     def narrow(self, regions: Sequence[Region]) -> Any:
         """Host: a distribution that is cheaper to draw, and gives the regions the same masses."""
+
+
+@runtime_checkable
+class Restricted(Protocol):
+    """Another distribution, cut to the region where some linear constraints hold."""
+
+    def unrestricted(self) -> Any: ...
+
+    def support(self) -> tuple[Constraint, ...]: ...

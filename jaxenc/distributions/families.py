@@ -5,7 +5,7 @@ and unbounded, and says where they lie once they are made to obey the order.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxenc.hypotheses.region import Parameter, Variable
+from jaxenc.sampling.numerics import quick_log
 
 # The weighted least-squares fit of (locations, weights) under the order.
 Projection = Callable[[Array, Array], Array]
@@ -26,24 +27,29 @@ class Density(Protocol):
 
 class Layout(NamedTuple):
     density: Density
-    log_weights: Array  # (nodes,) trapezoid weights of the mixture
     centres: Array  # (members, any): where the grid must be fine
     widths: Array  # and on what scale
     lowest: Array  # (members,): beyond these, densities are below exp(-reach) of their peaks
     highest: Array
-    origin: Any = 0.0  # the grid's x is (value - origin) / unit
-    unit: Any = 1.0
+    unit: Any = 1.0  # of the grid, on the scale on which equalities have their density
+    log_weights: Any = np.zeros(1)  # (nodes,): a trapezoid rule for the mixture
+    weight_error: Any = 0.0  # the relative error of the weights' normalisation
 
 
 class Family(Protocol):
     def members(self, index: np.ndarray) -> "Family":
         """Host: the family of these members, which may repeat."""
 
-    def link(self, value: np.ndarray) -> np.ndarray | None:
-        """Host: constants on the family's scale; None if it cannot be compared with any."""
-
     def layout(self, project: Projection, nodes: int, reach: float) -> Layout:
         """Traced."""
+
+
+@runtime_checkable
+class Linked(Protocol):
+    """A family whose members can be compared with constants too."""
+
+    def link(self, value: np.ndarray) -> np.ndarray:
+        """Host: constants on the family's scale."""
 
 
 def indices_of(variables: Sequence[Variable]) -> np.ndarray | None:
@@ -61,24 +67,16 @@ class NormalDensity(NamedTuple):
 
 
 def normal_layout(
-    means: Array, variances: Array, log_weights: Array, centres: Array, reach: float
+    means: Array, variances: Array, centres: Array, widths: Array, reach: float
 ) -> Layout:
     """Means and variances are (members, nodes). Rescaled, so that float32 serves in any units."""
-    origin, unit = centres[0, 0], jnp.sqrt(variances[0, len(log_weights) // 2])
-    centres, precision = (centres - origin) / unit, unit**2 / variances
-    log_peak = (jnp.log(precision.astype(jnp.float32)) - np.log(2 * np.pi)) / 2
-    widths = jax.lax.rsqrt(precision[:, len(log_weights) // 2])
-    span = np.sqrt(2 * reach) * jax.lax.rsqrt(precision[:, 2 * len(log_weights) // 3])
-    return Layout(
-        NormalDensity((means - origin) / unit, precision, log_peak),
-        log_weights,
-        centres,
-        jnp.broadcast_to(widths[:, None], centres.shape),
-        centres.min(axis=1) - span,
-        centres.max(axis=1) + span,
-        origin,
-        unit,
-    )
+    origin, unit = centres[0, 0], widths[0, 0]
+    centres, widths, precision = (centres - origin) / unit, widths / unit, unit**2 / variances
+    log_peak = (quick_log(precision) - np.log(2 * np.pi)) / 2
+    span = jnp.sqrt(2 * reach * widths[:, -1] * jax.lax.rsqrt(precision[:, -1]))
+    density = NormalDensity((means - origin) / unit, precision, log_peak)
+    lowest, highest = centres.min(axis=1) - span, centres.max(axis=1) + span
+    return Layout(density, centres, widths, lowest, highest, unit)
 
 
 class NormalFamily(NamedTuple):
@@ -88,14 +86,10 @@ class NormalFamily(NamedTuple):
     def members(self, index: np.ndarray) -> "NormalFamily":
         return NormalFamily(self.mean[:, index], self.variance[:, index])
 
-    def link(self, value: np.ndarray) -> np.ndarray:
-        return value
-
     def layout(self, project: Projection, nodes: int, reach: float) -> Layout:
         centres = project(self.mean, 1 / self.variance)[:, None]
-        return normal_layout(
-            self.mean[:, None], self.variance[:, None], jnp.zeros(1), centres, reach
-        )
+        variance = self.variance[:, None]
+        return normal_layout(self.mean[:, None], variance, centres, jnp.sqrt(variance), reach)
 
 
 def _stirling_remainder(shape: Array) -> Array:
@@ -104,9 +98,9 @@ def _stirling_remainder(shape: Array) -> Array:
     return jnp.where(shape > 1e3, series, jax.lax.lgamma(shape) - shape * (jnp.log(shape) - 1))
 
 
-def _exponential_reach(rate: Array, width: Array, reach: float) -> Array:
+def _tail(shape: Array, bend: Array, width: Array, reach: float) -> Array:
     """How far a tail goes that starts as a normal's and ends as an exponential's."""
-    return np.sqrt(2 * reach) * width + reach / rate
+    return np.sqrt(2 * reach) * width + reach / jnp.where(shape < 1, shape, bend)
 
 
 class LogGammaDensity(NamedTuple):
@@ -127,9 +121,6 @@ class GammaFamily(NamedTuple):
     def members(self, index: np.ndarray) -> "GammaFamily":
         return GammaFamily(self.shape[:, index])
 
-    def link(self, value: np.ndarray) -> None:
-        return None
-
     def layout(self, project: Projection, nodes: int, reach: float) -> Layout:
         fitted = project(self.shape, jnp.ones_like(self.shape))
         origin = jnp.log(fitted[0])
@@ -138,12 +129,10 @@ class GammaFamily(NamedTuple):
         shape = self.shape[:, None]
         return Layout(
             LogGammaDensity(shape, jnp.log(shape) - origin, -_stirling_remainder(shape)),
-            jnp.zeros(1),
             centres[:, None],
             widths[:, None],
-            centres - _exponential_reach(bend, widths, reach),  # the rest is exactly exponential
-            centres + jnp.log1p(_exponential_reach(bend, widths, reach)),
-            origin,
+            centres - _tail(self.shape, bend, widths, reach),
+            centres + jnp.log1p(_tail(bend, bend, widths, reach)),
         )
 
 
@@ -184,9 +173,8 @@ class BetaFamily(NamedTuple):
         log_peak = remainders[0] - remainders[1] - remainders[2]
         return Layout(
             LogitBetaDensity(self.successes[:, None], self.failures[:, None], log_peak[:, None]),
-            jnp.zeros(1),
             centres[:, None],
             widths[:, None],
-            centres - _exponential_reach(bends[0], widths, reach),
-            centres + _exponential_reach(failures, widths, reach),
+            centres - _tail(self.successes, bends[0], widths, reach),
+            centres + _tail(self.failures, bends[1], widths, reach),
         )

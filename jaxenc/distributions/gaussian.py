@@ -48,7 +48,8 @@ class Gaussian:
         return np.zeros((len(self.mean), 0)), np.zeros((len(self.mean), 0, 0))
 
     def given(self, nuisance: Array) -> Conditional:
-        return Conditional(jnp.zeros(()), self.mean, self._scale()[:, None] * self._mixing())
+        factor = self._scale() if self.diagonal else self._scale()[:, None] * self._mixing()
+        return Conditional(jnp.zeros(()), self.mean, factor)
 
     def family(self, variables: Sequence[Variable]) -> NormalFamily | None:
         if (index := indices_of(variables)) is None:
@@ -72,6 +73,4 @@ class Gaussian:
 
     def _mixing(self) -> Array:
         """The Cholesky factor of the correlations."""
-        if self.diagonal:
-            return jnp.eye(self.latent_size)
         return jnp.linalg.cholesky(self.covariance / jnp.outer(self._scale(), self._scale()))

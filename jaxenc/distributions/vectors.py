@@ -45,3 +45,12 @@ def mix(matrix: Array | None, rows: Array) -> Array:
     if len(matrix) > UNROLL_LIMIT:
         return jnp.matmul(matrix, rows, precision="highest")
     return sum(column[:, None] * row for column, row in zip(matrix.T, rows, strict=True))  # type: ignore[return-value]
+
+
+def times(factor: Array, columns: Array) -> Array:
+    """`factor @ columns`, where a vector stands for a diagonal matrix."""
+    return factor[:, None] * columns if factor.ndim == 1 else factor @ columns
+
+
+def deviations_of(factor: Array) -> Array:
+    return jnp.abs(factor) if factor.ndim == 1 else jnp.linalg.norm(factor, axis=1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntFlag
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -47,6 +47,13 @@ class Goal:
     draws: int | None = None
     progress: Callable[[float], None] = lambda share_done: None
 
+    def with_stream(self, number: int) -> Goal:
+        return replace(self, seed=(*self.seed, number))
+
+    def shared_by(self, factors: int) -> Goal:
+        """The goal for each of some independent factors."""
+        return replace(self, precision=self.precision / factors**0.5)
+
 
 @dataclass(frozen=True)
 class Mass:
@@ -70,9 +77,26 @@ class Mass:
         doubtful = self.flags & (Flag.UPPER_BOUND | Flag.NOT_CONVERGED)
         return ~(self.log.error <= precision) | (doubtful != 0)
 
+    def inverse_flags(self) -> NDArray[np.int64]:
+        """The flags of anything that falls as this mass rises."""
+        return (self.flags & 1) << 1 | (self.flags & 2) >> 1 | self.flags & Flag.NOT_CONVERGED
+
     def complement(self) -> Mass:
-        swapped = (self.flags & 1) << 1 | (self.flags & 2) >> 1 | self.flags & Flag.NOT_CONVERGED
-        return Mass(log_one_minus(self.log), self.methods, self.draws, swapped)
+        return Mass(log_one_minus(self.log), self.methods, self.draws, self.inverse_flags())
+
+    def of_items(self, items: NDArray[np.intp]) -> Mass:
+        log = self.log.of_items(items)
+        return Mass(log, self.methods[items], self.draws[items], self.flags[items])
+
+    def improved(self, items: NDArray[np.intp], other: Mass) -> Mass:
+        """Take another estimate of some items where it is better. A bound beats only a failure."""
+
+        def doubt(mass: Mass) -> Floats:
+            error = np.where(np.isnan(mass.log.value + mass.log.error), np.inf, mass.log.error)
+            return error + 10 * (mass.flags != 0)
+
+        better = np.flatnonzero(doubt(other) <= doubt(self)[items])
+        return self.replace_items(items[better], other.of_items(better))
 
     def replace_items(self, items: NDArray[np.intp], other: Mass) -> Mass:
         """This mass, with those of its items taken from a batch that holds just them."""

@@ -12,9 +12,12 @@ from numpy.typing import NDArray
 from jaxenc.batch import map_items, size_of
 from jaxenc.distributions.base import Sampler, Start
 from jaxenc.errors import ConvergenceError
+from jaxenc.hypotheses.kernel import inside
+from jaxenc.hypotheses.region import EVERYTHING, Region
 from jaxenc.sampling import variates
 
 GROUPS = 128  # independent groups of chains, whose spread gives the standard error
+MOST_TRIES = 200  # draws for each one kept
 NOT_CONVERGED = (
     "The chains did not come to agree during warm-up, so their draws cannot be trusted. The data "
     "may say too little about some variances: simplify the model, or give those a firmer prior."
@@ -38,15 +41,21 @@ def start_chains(batch: Sampler, keys: NDArray, chains: int) -> tuple[Any, NDArr
     return state, np.asarray(converged), np.asarray(autocorrelation_time)
 
 
-def draw(single: Sampler, n: int, seed: tuple[int, ...]) -> NDArray[np.float64]:
-    """(n, parameters) vectors from a batch of one; consecutive rows come from different chains."""
+def draw(
+    single: Sampler, n: int, seed: tuple[int, ...], region: Region = EVERYTHING
+) -> NDArray[np.float64]:
+    """(n, parameters) vectors from a batch of one; consecutive rows come from different chains.
+
+    There are fewer if the region is too rare for rejection.
+    """
     keys, chains = variates.keys(seed, 1), chains_for(single)
     state, converged, _ = start_chains(single, keys, chains)
     if not converged.all():
         raise ConvergenceError(NOT_CONVERGED)
     parts: list[NDArray] = []
-    while n > 0:
-        state, values, valid = _step(single, keys, state, len(parts) + 1, chains)
+    tries = MOST_TRIES * n // chains + 4
+    while n > 0 and len(parts) < tries:
+        state, values, valid = _step(single, keys, state, len(parts) + 1, region, chains)
         parts.append(np.asarray(values)[0].T[np.asarray(valid)[0]][:n])
         n -= len(parts[-1])
     return np.concatenate(parts)
@@ -60,11 +69,17 @@ def _start(batch: Sampler, keys: Array, chains: int) -> Start:
     return map_items(start, batch, keys)
 
 
-@partial(jax.jit, static_argnames="chains")
-def _step(batch: Sampler, keys: Array, state: Any, step: int, chains: int) -> tuple[Any, ...]:
+@partial(jax.jit, static_argnames=("region", "chains"))
+def _step(
+    batch: Sampler, keys: Array, state: Any, step: int, region: Region, chains: int
+) -> tuple[Any, ...]:
     def advance(distribution: Sampler, words: Array, state: Any) -> tuple[Any, ...]:
         key = jax.random.fold_in(variates.as_key(words), step)
         state, vectors, valid = distribution.step(key, state, chains)
-        return state, vectors.values(), jnp.broadcast_to(valid, chains)
+        return (
+            state,
+            vectors.values(),
+            jnp.broadcast_to(valid & inside(region, vectors.margin), chains),
+        )
 
     return map_items(advance, batch, keys, state)

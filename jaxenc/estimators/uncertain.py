@@ -39,6 +39,10 @@ class Uncertain:
         with np.errstate(invalid="ignore"):
             return propagate(self.value - other.value, [(1.0, self), (-1.0, other)])
 
+    def of_items(self, items: NDArray[np.intp]) -> Uncertain:
+        loadings = {source: part[items % len(part)] for source, part in self.loadings.items()}
+        return Uncertain(self.value[items], loadings)
+
     def exp(self) -> Uncertain:
         value = np.exp(self.value)
         return propagate(value, [(value, self)])

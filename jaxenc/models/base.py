@@ -1,13 +1,23 @@
-"""What `compare` and the studies need of a model."""
+"""What `compare` and the studies need of a model, and what every model offers its user."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
+import jax
+import numpy as np
+
+from jaxenc.data.rows import Rows
+from jaxenc.errors import InputError, require_whole
+from jaxenc.estimators.chains import draw
+from jaxenc.estimators.mixture import as_transformed
+from jaxenc.estimators.uncertain import Floats
+from jaxenc.hypotheses.parse import parse
 from jaxenc.hypotheses.region import Hypothesis
+from jaxenc.hypotheses.vocabulary import Vocabulary
+from jaxenc.models.summary import Summary, summarise, values_of
 
-if TYPE_CHECKING:
-    from jaxenc.hypotheses.vocabulary import Vocabulary
+Hypotheses = str | Sequence[str] | Mapping[str, str]
 
 
 class Encompassing(NamedTuple):
@@ -24,7 +34,8 @@ class Model(ABC):
     kind: ClassVar[str]  # as in the `model` field of a result
     n: int | None
     dropped: int = 0
-    vocabulary: "Vocabulary"
+    notices: tuple[str, ...] = ()
+    vocabulary: Vocabulary
     statistics: Any  # a batch of one
     prior: Any = None  # a frozen dataclass, with None for the fields left to their defaults
 
@@ -41,3 +52,75 @@ class Model(ABC):
     def is_prior_dependent(self, hypothesis: Hypothesis, encompassing: Encompassing) -> bool:
         """False only in the class that Klugkist et al. (2005) show to be objective."""
         return True
+
+    def prior_grid(self, settings: dict[str, Any]) -> Sequence[Any] | Mapping[str, Sequence[Any]]:
+        """The default priors of a sensitivity analysis, given the fields of ours as used."""
+        return [self.prior]
+
+    @property
+    def parameters(self) -> list[str]:
+        """The names to write hypotheses with, in the order of the columns of samples."""
+        return self.vocabulary.parameters
+
+    def sample_prior(self, n: int, seed: int = 0, hypotheses: Hypotheses | None = None) -> Floats:
+        """(n, parameters) vectors from the prior that these hypotheses would get."""
+        return self._sample("prior", n, seed, hypotheses)
+
+    def sample_posterior(
+        self, n: int, seed: int = 0, hypotheses: Hypotheses | None = None
+    ) -> Floats:
+        """(n, parameters) vectors from the unconstrained posterior, under that same prior."""
+        return self._sample("posterior", n, seed, hypotheses)
+
+    def summary(self, hypothesis: str | None = None, *, draws: int = 40_000, seed: int = 0) -> Any:
+        """Posterior means and 95% intervals, unconstrained or under one hypothesis."""
+        parsed = self._one_hypothesis(hypothesis)
+        with jax.enable_x64(True):
+            posterior = self.encompass(parsed, self.statistics, self.prior).posterior
+            vectors = self._draw(posterior, draws, seed, *parsed)
+        return Summary(hypothesis, len(vectors), summarise(self.vocabulary.quantities, vectors))
+
+    def _one_hypothesis(self, text: str | None) -> tuple[Hypothesis, ...]:
+        parsed = () if text is None else parse(text, self.vocabulary)
+        if len(parsed) > 1:
+            raise InputError(f"A summary is under one hypothesis, but {text!r} has several.")
+        return parsed
+
+    def _sample(self, which: str, n: int, seed: int, hypotheses: Hypotheses | None) -> Floats:
+        parsed = () if hypotheses is None else parse(hypotheses, self.vocabulary)
+        with jax.enable_x64(True):
+            encompassing = self.encompass(parsed, self.statistics, self.prior)
+            vectors = self._draw(getattr(encompassing, which), n, seed)
+        if vectors.shape[1] == len(self.parameters):
+            return vectors
+        forms = self.vocabulary.quantities
+        return np.column_stack([values_of(forms[name], vectors) for name in self.parameters])
+
+    def _draw(self, single: Any, n: int, seed: int, within: Hypothesis | None = None) -> Floats:
+        """By rejection if that is quick, and otherwise by splitting."""
+        n, entropy = require_whole("The number of draws", n), (require_whole("seed", seed, 0),)
+        if within is None:
+            return draw(single, n, entropy)
+        if not within.equalities and len(vectors := draw(single, n, entropy, within.region)) == n:
+            return vectors
+        from jaxenc.estimators.splitting import particles
+
+        return particles(as_transformed(single, within.equalities), within.region, entropy, n)
+
+
+class RowModel(Model):
+    """A model of rows of data, which can be split into groups or taken as they came."""
+
+    rows: Rows
+
+    @abstractmethod
+    def statistics_by(self, groups: np.ndarray, count: int) -> Any:
+        """A batch with an item for each group of the kept rows; group -1 is left out."""
+
+    @abstractmethod
+    def running_statistics(self) -> tuple[Any, Any]:
+        """The sample size and the statistics after each row or subject."""
+
+    def row_weights(self) -> Floats:
+        """What each row adds to the sample size."""
+        return np.ones(self.rows.n)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxenc.data.design import Coefficients
+from jaxenc.data.design import INTERCEPT, Coefficients
 from jaxenc.distributions.gaussian import Gaussian
 from jaxenc.errors import InputError, near_matches, require_number
 from jaxenc.estimators.uncertain import Floats
@@ -24,6 +24,7 @@ from jaxenc.hypotheses.region import (
 
 Z_99 = 2.5758293035489004  # the half-width of a 99% interval
 Z_90 = 1.6448536269514722  # the 95th percentile
+VAGUE = 100  # standard errors
 
 ByTerm = float | Mapping[str, float] | None
 
@@ -69,20 +70,19 @@ def coefficient_prior(
     means = _by_term("mean", mean, names)
     variances = _by_term("variance", variance, names)
     levels = _by_term("level_variance", level_variance, names)
-    constraints = {
-        constraint: None
-        for hypothesis in hypotheses
-        for constraint in (*hypothesis.equalities, *constraints_of(hypothesis.region))
-    }
+    constraints = all_constraints(hypotheses)
+    named = parameters_in(constraints)
     items, size = estimates.shape
     centres, covariance = np.zeros((items, size)), np.zeros((items, size, size))
     settings: dict[str, Any] = {"mean": {}, "variance": {}, "level_variance": {}}
-    for group in _sharing_groups(coefficients, list(constraints)):
+    for group in _sharing_groups(coefficients, constraints):
         members = np.flatnonzero(np.isin(terms, group))
         spreads = coefficients.spreads[members]
         is_contrast = coefficients.is_contrast[members[0]]
-        low, high = _ends(estimates[:, members] * spreads, errors[:, members] * spreads, is_contrast)
-        boundary = _boundary(dict(zip(members, spreads, strict=True)), list(constraints))
+        low, high = _ends(
+            estimates[:, members] * spreads, errors[:, members] * spreads, is_contrast
+        )
+        boundary = _boundary(dict(zip(members, spreads, strict=True)), constraints)
         alone = len(group) == 1
         if boundary is not None:
             centre = np.full(items, boundary)
@@ -91,6 +91,9 @@ def coefficient_prior(
             centre = (low + high) / 2 if centre is None else centre
         spread_about = (low + high) / 2 if alone else centre
         default = np.maximum(_covering(spread_about, low, high), unit_variance)
+        if group == [INTERCEPT] and size > 1 and members[0] not in named:
+            # Far from the covariates' origin, a firm intercept would pin the slopes down.
+            default = np.maximum(default, (VAGUE * errors[:, members[0]]) ** 2)
 
         for term in group:
             own = np.flatnonzero(terms == term)
@@ -128,6 +131,15 @@ def prior_class(prior: Gaussian) -> Callable[[Parameter], Hashable]:
     return lambda p: (prior.mean[0, p.index], prior.covariance[0, p.index, p.index])
 
 
+def all_constraints(hypotheses: Sequence[Hypothesis]) -> list[Constraint]:
+    return list({c: None for h in hypotheses for c in (*h.equalities, *constraints_of(h.region))})
+
+
+def parameters_in(constraints: Sequence[Constraint]) -> list[int]:
+    leaves = (leaf for constraint in constraints for leaf in leaves_of(constraint.form))
+    return sorted({leaf.index for leaf in leaves if isinstance(leaf, Parameter)})
+
+
 def _by_term(name: str, value: ByTerm, terms: list[str]) -> dict[str, float]:
     if value is None:
         return {}
@@ -150,8 +162,7 @@ def _sharing_groups(coefficients: Coefficients, constraints: list[Constraint]) -
     """Terms share a prior when a constraint compares their means, or their slopes."""
     groups = {term: [term] for term in coefficients.terms}
     for constraint in constraints:
-        named = [leaf.index for leaf in leaves_of(constraint.form) if isinstance(leaf, Parameter)]
-        named = [index for index in named if not coefficients.is_contrast[index]]
+        named = [i for i in parameters_in([constraint]) if not coefficients.is_contrast[i]]
         for slopes in (False, True):
             terms = {coefficients.terms[i] for i in named if coefficients.is_slope[i] == slopes}
             joined = sorted({member for term in terms for member in groups[term]})

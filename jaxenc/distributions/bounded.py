@@ -1,0 +1,110 @@
+"""Means on a bounded scale: the uniform prior, and its posterior."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxenc.distributions.base import Start, Vectors
+from jaxenc.distributions.gaussian import Gaussian
+from jaxenc.distributions.vectors import Deviations
+from jaxenc.hypotheses.region import Affine, Constraint, Parameter, Variable
+from jaxenc.sampling import variates
+
+FLATNESS = 1e3  # a normal this many ranges wide is flat within the range, to seven digits
+
+
+@dataclass(frozen=True)
+class Box:
+    lower: float
+    upper: float
+    size: int
+
+    def constraints(self) -> tuple[Constraint, ...]:
+        return tuple(
+            Constraint(Affine(((Parameter(index), sign),), -sign * bound))
+            for index in range(self.size)
+            for sign, bound in ((1.0, self.lower), (-1.0, self.upper))
+        )
+
+    def flat_normal(self, items: int) -> Gaussian:
+        covariance = (FLATNESS * (self.upper - self.lower)) ** 2 * np.eye(self.size)
+        mean = np.full((items, self.size), (self.lower + self.upper) / 2)
+        return Gaussian(mean, np.repeat(covariance[None], items, axis=0), diagonal=True)
+
+    def holds(self, vectors: Vectors) -> Array:
+        values = vectors.values()
+        return jnp.all((values > self.lower) & (values < self.upper), axis=0)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Uniform:
+    """For integrals, it is a flat normal cut to the box."""
+
+    flat: Gaussian
+    box: Box = field(metadata={"static": True})
+
+    @property
+    def latent_size(self) -> int:
+        return self.box.size
+
+    def unrestricted(self) -> Gaussian:
+        return self.flat
+
+    def support(self) -> tuple[Constraint, ...]:
+        return self.box.constraints()
+
+    def is_exchangeable(self, variables: Sequence[Variable]) -> bool:
+        return self.flat.is_exchangeable(variables)
+
+    def start(self, key: Array, chains: int) -> Start:
+        return Start(None, jnp.bool_(True), jnp.float32(1))
+
+    def step(self, key: Array, state: None, chains: int) -> tuple[None, Deviations, bool]:
+        return None, self._vectors(2 * variates.uniform(key, (self.box.size, chains)) - 1), True
+
+    def from_latent(self, latent: Array) -> tuple[Deviations, Array]:
+        return self._vectors(jax.lax.erf(latent * 0.5**0.5)), jnp.zeros_like(latent[0])
+
+    def _vectors(self, centred: Array) -> Deviations:
+        half = jnp.full(self.box.size, (self.box.upper - self.box.lower) / 2)
+        return Deviations(self.flat.mean, half, centred)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Boxed:
+    """A distribution cut to a box: its draws count only where they fall inside."""
+
+    base: Any
+    box: Box = field(metadata={"static": True})
+
+    @property
+    def work(self) -> float:
+        return 2 * self.base.work
+
+    @property
+    def latent_size(self) -> int:
+        return self.base.latent_size
+
+    def unrestricted(self) -> Any:
+        return self.base
+
+    def support(self) -> tuple[Constraint, ...]:
+        return self.box.constraints()
+
+    def start(self, key: Array, chains: int) -> Start:
+        return self.base.start(key, chains)
+
+    def step(self, key: Array, state: Any, chains: int) -> tuple[Any, Vectors, Array]:
+        state, vectors, valid = self.base.step(key, state, chains)
+        return state, vectors, valid & self.box.holds(vectors)
+
+    def from_latent(self, latent: Array) -> tuple[Vectors, Array]:
+        vectors, log_weights = self.base.from_latent(latent)
+        return vectors, jnp.where(self.box.holds(vectors), log_weights, -jnp.inf)

@@ -1,0 +1,143 @@
+"""The posterior of an ANOVA in which each group has its own variance."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxenc.batch import take
+from jaxenc.distributions.base import Conditional, Start
+from jaxenc.distributions.families import Layout, Projection, indices_of
+from jaxenc.distributions.gaussian import Gaussian
+from jaxenc.distributions.normal_posterior import NormalPosterior
+from jaxenc.distributions.vectors import Deviations
+from jaxenc.hypotheses.region import Variable
+from jaxenc.sampling import variates
+from jaxenc.sampling.numerics import log_trapezoid
+from jaxenc.sampling.warm_up import warm_up
+
+
+class SeparateVariances(NamedTuple):
+    """Given the level that the prior lets them share, the groups are ANOVAs of one group each."""
+
+    groups: NormalPosterior  # with an axis for the groups after that for the items
+    level: Any  # the prior standard deviation of the shared level, over that of each mean
+
+    @staticmethod
+    def of(prior: Gaussian, counts: Any, means: Any, scatter: Any, df: Any) -> "SeparateVariances":
+        shared = prior.covariance[:, 0, -1] * (counts.shape[1] > 1)
+        own = np.diagonal(prior.covariance, axis1=1, axis2=2) - shared[:, None]
+        alone = Gaussian(prior.mean.reshape(-1, 1), own.reshape(-1, 1, 1), diagonal=True)
+        root = np.sqrt(counts).reshape(-1, 1)
+        flat = NormalPosterior.of(
+            alone, root, root * means.reshape(-1, 1), scatter.ravel(), df.ravel()
+        )
+        groups = jax.tree.map(lambda leaf: leaf.reshape(*counts.shape, *leaf.shape[1:]), flat)
+        return SeparateVariances(groups, np.sqrt(shared / own[:, 0]))
+
+    @property
+    def work(self) -> float:
+        return self.groups.df.shape[-1]
+
+    @property
+    def most_chains(self) -> int:
+        return 2048
+
+    def nuisance_guess(self) -> tuple[Any, Any]:
+        """The log variances, and last the shared level in its prior's standard deviations."""
+        items, size = self.groups.df.shape
+        flat = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), self._at_level_guess())
+        mean, deviation = (part.reshape(items, size) for part in flat.nuisance_guess())
+        precision = 1 + size * self.level**2
+        level = self.level * self.groups.target.sum(axis=(1, 2)) / precision
+        deviations = np.column_stack([deviation, precision**-0.5])
+        return np.column_stack([mean, level]), deviations[:, :, None] * np.eye(size + 1)
+
+    def _at_level_guess(self) -> NormalPosterior:
+        target, variance = self.groups.target, self.level[:, None, None] ** 2
+        shift = variance * target.sum(axis=1, keepdims=True) / (1 + target.shape[1] * variance)
+        return self.groups._replace(target=target - shift)
+
+    def given(self, nuisance: Array) -> Conditional:
+        groups, shift = self.groups, self.level * nuisance[-1]
+        shifted = groups._replace(
+            prior_mean=groups.prior_mean + groups.basis * shift, target=groups.target - shift
+        )
+        log_density, mean, factor = jax.vmap(NormalPosterior.given)(shifted, nuisance[:-1, None])
+        return Conditional(log_density.sum() - nuisance[-1] ** 2 / 2, mean[:, 0], factor[:, 0])
+
+    def family(self, variables: Sequence[Variable]) -> "StudentFamily | None":
+        if (index := indices_of(variables)) is None or self.level.any():
+            return None
+        return StudentFamily(self.groups).members(index)
+
+    def start(self, key: Array, chains: int) -> Start:
+        """Half the chains start at the data and half at the prior, in case each has its own peak."""
+        groups = self.groups
+        spread = 1 + groups.weight * groups.target**2 * (jnp.arange(chains) % 2)
+        state = spread / groups.df[:, None], jnp.zeros(chains)
+        sweep = lambda key, state: self.step(key, state, chains)[0]  # noqa: E731
+        return Start(*warm_up(key, sweep, lambda state: jnp.log(state[0]), state))
+
+    def step(self, key: Array, state: Any, chains: int) -> tuple[Any, Deviations, bool]:
+        """The level with the means integrated out, the means, and then the variances."""
+        prior_mean, basis, weight, target, df = self.groups
+        variance, _ = state
+        normal_key, uniform_key = jax.random.split(key)
+        normals = variates.normal(normal_key, (2 * len(df) + 1, chains))
+        rest = variance / (weight + variance)
+        precision = 1 + self.level**2 * jnp.sum(1 - rest, axis=0)
+        pull = self.level * jnp.sum((1 - rest) * target, axis=0)
+        level = pull / precision + normals[-1] * jax.lax.rsqrt(precision)
+        errors = rest * (self.level * level - target) + jnp.sqrt(rest) * normals[: len(df)]
+        gamma, accepted = variates.propose_gamma(
+            df[:, None].astype(jnp.float32) / 2,
+            normals[len(df) : -1],
+            variates.uniform(uniform_key, errors.shape),
+        )
+        variance = jnp.where(accepted, (1 + weight * errors**2) / (2 * gamma), variance)
+        vectors = Deviations((prior_mean + basis * target)[:, 0], basis[:, 0], errors)
+        return (variance, level), vectors, True
+
+
+class StudentDensity(NamedTuple):
+    """A normal prior times a likelihood with its variance integrated out."""
+
+    prior_mean: Array
+    prior_precision: Array
+    estimate: Array
+    weight: Array
+    df: Array
+    log_scale: Array
+
+    def log_density(self, x: Array) -> Array:
+        misfit = self.df * jnp.log1p(self.weight * (x - self.estimate) ** 2)
+        return self.log_scale - (self.prior_precision * (x - self.prior_mean) ** 2 + misfit) / 2
+
+
+class StudentFamily(NamedTuple):
+    groups: NormalPosterior
+
+    def members(self, index: np.ndarray) -> "StudentFamily":
+        return StudentFamily(take(self.groups, (slice(None), index)))
+
+    def layout(self, project: Projection, nodes: int, reach: float) -> Layout:
+        prior_mean, basis, weight, target, df = self.groups
+        df = df[:, None]
+        log_weights = jax.vmap(lambda group: group.marginal(4 * nodes, reach)[1])(self.groups)
+        log_total, error = log_trapezoid(log_weights.T)
+        unit = basis[0, 0] * jax.lax.rsqrt(1 + weight[0, 0] * df[0, 0])
+        basis, prior_mean = basis / unit, (prior_mean - prior_mean[0] - basis[0] * target[0]) / unit
+        log_scale = jax.lax.lgamma(df / 2) + df / 2 * np.log(2) - log_total[:, None]
+        log_scale -= jnp.log(np.sqrt(2 * np.pi) * basis)
+        estimate, widths = prior_mean + basis * target, basis * jax.lax.rsqrt(1 + weight * df)
+        density = StudentDensity(prior_mean, basis**-2, estimate, weight / basis**2, df, log_scale)
+        # Heavy tails let either of two groups at odds stay put, while the other moves.
+        centres = jnp.column_stack([estimate, project(estimate[:, 0], widths[:, 0] ** -2)])
+        ends, span = jnp.column_stack([centres, prior_mean]), np.sqrt(2 * reach) * basis[:, 0]
+        lowest, highest = ends.min(axis=1) - span, ends.max(axis=1) + span
+        widths = jnp.broadcast_to(widths, centres.shape)
+        return Layout(density, centres, widths, lowest, highest, unit, weight_error=error.sum())

@@ -1,0 +1,228 @@
+"""Mixing over the nuisance of a conditionally normal distribution, by importance sampling.
+
+A region that the data contradict has its mass at larger variances than the posterior's, so the
+proposal is fitted anew to each integrand.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxenc.batch import in_lanes, map_items, put, size_of, take
+from jaxenc.distributions.base import ConditionallyNormal, Transformed
+from jaxenc.distributions.bounded import Boxed
+from jaxenc.distributions.vectors import Deviations, deviations_of, times
+from jaxenc.errors import InputError
+from jaxenc.estimators.rows import Rows
+from jaxenc.estimators.uncertain import Floats
+from jaxenc.hypotheses.region import Constraint
+
+MOST_ROUNDS = 40
+LONGEST_MOVE = 1.5  # in one round, in any element of the nuisance
+
+
+class Proposal(NamedTuple):
+    """A normal whose tails are stretched by a cubic, to be heavier than any exponential's."""
+
+    centre: Any  # (r,)
+    factor: Any  # (r, r)
+
+    def transform(self, normals: Any) -> tuple[Any, Any]:
+        """Nuisance values and their log density for (..., nodes, r) normals, in NumPy or JAX."""
+        xp = normals.__array_namespace__()
+        values = self.centre[..., None, :] + _stretched(normals) @ self.factor.mT
+        slopes = 1 + 3 * _cubic(normals) * normals**2
+        log_scale = xp.sum(xp.log(xp.linalg.diagonal(self.factor)), axis=-1)[..., None]
+        return values, -xp.sum(normals**2 / 2 + xp.log(slopes), axis=-1) - log_scale
+
+
+def _cubic(normals: Any) -> float:
+    return 0.1 / np.sqrt(max(normals.shape[-1], 1))
+
+
+def _stretched(normals: Any) -> Any:
+    return normals * (1 + _cubic(normals) * normals**2)
+
+
+def adapt(
+    proposal: Proposal,
+    log_integrand: Callable[[np.ndarray, Floats], Floats],
+    nodes: int,
+    rng: np.random.Generator,
+) -> Proposal:
+    """Fit a batch of proposals to `log_integrand(items, (items, nodes, r) values)`."""
+    size, rank = proposal.centre.shape
+    pending, near = np.arange(size if rank else 0), np.zeros(size, int)
+    for _ in range(MOST_ROUNDS):
+        if not len(pending):
+            break
+        current = take(proposal, pending)
+        normals = rng.standard_normal((nodes, rank))
+        values, log_density = current.transform(normals)
+        logs = np.nan_to_num(log_integrand(pending, values), nan=-np.inf, neginf=-np.inf)
+        weights = _normalised(logs - log_density)
+        effective = 1 / np.maximum(np.sum(weights**2, axis=1), 1 / nodes) * weights.any(axis=1)
+        enough = effective > min(nodes / 8, 12 * (rank + 1))
+        shift, spread = (
+            np.where(enough.reshape(-1, *[1] * (matched.ndim - 1)), matched, climbed)
+            for matched, climbed in zip(
+                _moments(_stretched(normals), weights, effective),
+                _newton_step(_stretched(normals), logs),
+                strict=True,
+            )
+        )
+        move = (current.factor @ shift[..., None])[..., 0]
+        move /= np.maximum(np.abs(move).max(axis=1, keepdims=True) / LONGEST_MOVE, 1)
+        fitted = Proposal(current.centre + move, current.factor @ np.linalg.cholesky(spread))
+        proposal = put(proposal, pending, fitted)
+        near[pending] += enough | (np.abs(shift).max(axis=1) < 0.5)
+        pending = pending[(effective < 0.4 * nodes) & (near[pending] < 3)]
+    return proposal
+
+
+def _normalised(log_weights: Floats) -> Floats:
+    weights = np.exp(log_weights - np.maximum(log_weights.max(axis=1, keepdims=True), -1e300))
+    return weights / np.maximum(weights.sum(axis=1, keepdims=True), 1)
+
+
+def _moments(points: Floats, weights: Floats, effective: Floats) -> tuple[Floats, Floats]:
+    """The weighted mean and covariance, shrunk to the present shape when they rest on little."""
+    rank = points.shape[1]
+    mean = weights @ points
+    spread = (weights[:, None] * points.T) @ points - mean[:, :, None] * mean[:, None]
+    trust = (effective / (effective + 2 * rank**2))[:, None, None]
+    return mean, trust * spread + (1 - trust) * np.eye(rank)
+
+
+def _newton_step(points: Floats, logs: Floats) -> tuple[Floats, Floats]:
+    """The peak and covariance of a quadratic fitted to the logs, for an integrand far away."""
+    nodes, rank = points.shape
+    rows, columns = np.triu_indices(rank) if 2 * rank**2 < nodes else np.diag_indices(rank)
+    design = np.column_stack([np.ones(nodes), points, points[:, rows] * points[:, columns]])
+    usable = np.isfinite(logs)
+    weighted = (usable / (1 + np.sum(points**2, axis=1) / rank) ** 2)[:, None] * design.T
+    heights = np.where(usable, logs - np.maximum(logs.max(axis=1, keepdims=True), -1e300), 0)
+    gram = weighted @ design + 1e-9 * np.eye(design.shape[1])
+    fit = np.linalg.solve(gram, weighted @ heights[..., None])[..., 0]
+    curvature = np.zeros((len(logs), rank, rank))
+    curvature[:, rows, columns] = -fit[:, rank + 1 :]
+    sizes, axes = np.linalg.eigh(curvature + curvature.mT)
+    step = (axes / np.maximum(sizes, 0.25)[:, None]) @ axes.mT @ fit[:, 1 : rank + 1, None]
+    # Far from the peak, the curvature is no guide to the width there.
+    sizes = np.where(np.abs(step).max(axis=1) < 4, np.clip(sizes, 0.25, 4), 1)
+    return step[..., 0], (axes / sizes[:, None]) @ axes.mT
+
+
+def nodes_for(distribution: ConditionallyNormal, rank: int) -> int:
+    """How many nuisance values to take at a time."""
+    return 1024 if rank > 1 and given_work(distribution) < 1e3 else 256
+
+
+def given_work(distribution: ConditionallyNormal) -> float:
+    return getattr(distribution, "given_work", 4.0)
+
+
+def each_node(function: Callable[[Array], Any], distribution: Any, nuisance: Array) -> Any:
+    """Traced: map over nuisance values, as many at once as memory allows."""
+    at_once = 1 << max(int(1e6 / given_work(distribution)), 1).bit_length() - 1
+    if at_once >= len(nuisance):
+        return jax.vmap(function)(nuisance)
+    return jax.lax.map(function, nuisance, batch_size=at_once)
+
+
+def log_density(distribution: ConditionallyNormal, nuisance: Floats, lanes: int) -> Floats:
+    return in_lanes(_log_density, lanes, distribution, nuisance)
+
+
+@jax.jit
+def _log_density(batch: ConditionallyNormal, nuisance: Array) -> Array:
+    def one(distribution: ConditionallyNormal, values: Array) -> Array:
+        return each_node(lambda value: distribution.given(value).log_density, distribution, values)
+
+    return map_items(one, batch, nuisance)
+
+
+def lanes_for(distribution: ConditionallyNormal) -> int:
+    return 1 if size_of(distribution) == 1 or given_work(distribution) > 100 else 8
+
+
+def posterior_proposal(distribution: ConditionallyNormal, rng: np.random.Generator) -> Proposal:
+    """A proposal for the nuisance where there is no constraint."""
+    guess = Proposal(*distribution.nuisance_guess())
+
+    def log_integrand(items: np.ndarray, values: Floats) -> Floats:
+        return log_density(take(distribution, items), values, lanes_for(distribution))
+
+    return adapt(guess, log_integrand, nodes_for(distribution, guess.centre.shape[1]), rng)
+
+
+class Reparameterised(NamedTuple):
+    """A conditionally normal distribution, within some equalities, as a `Transformed` one."""
+
+    distribution: Any
+    proposal: Proposal
+    matrix: Any  # (equalities, parameters)
+    values: Any
+
+    @property
+    def latent_size(self) -> int:
+        return self.proposal.centre.shape[-1] + self.matrix.shape[-1]
+
+    @property
+    def work(self) -> float:
+        return given_work(self.distribution)
+
+    def from_latent(self, latent: Array) -> tuple[Deviations, Array]:
+        rank = len(self.proposal.centre)
+        _, centre, typical = self.distribution.given(self.proposal.centre)
+        scale = deviations_of(typical)
+
+        def one(point: Array) -> tuple[Array, Array]:
+            nuisance, log_proposal = self.proposal.transform(point[None, :rank])
+            log_weight, mean, factor = self.distribution.given(nuisance[0])
+            normals = point[rank:]
+            if len(self.matrix):
+                rows = times(factor.T, self.matrix.T).T
+                root = jnp.linalg.cholesky(rows @ rows.T)
+                unit = jax.scipy.linalg.solve_triangular(root, rows, lower=True)
+                gap = jax.scipy.linalg.solve_triangular(
+                    root, self.values - self.matrix @ mean, lower=True
+                )
+                normals += (gap - unit @ normals) @ unit
+                log_weight -= gap @ gap / 2 + jnp.log(jnp.diagonal(root)).sum()
+            deviations = (mean - centre + times(factor, normals[:, None])[:, 0]) / scale
+            return deviations, jnp.nan_to_num(log_weight - log_proposal[0], nan=-jnp.inf)
+
+        deviations, log_weights = each_node(one, self.distribution, latent.T.astype(jnp.float64))
+        return Deviations(centre, scale, deviations.T.astype(latent.dtype)), log_weights
+
+
+def parameter_count(distribution: ConditionallyNormal, rank: int) -> int:
+    shapes = jax.eval_shape(_given_of_first, distribution, np.zeros(rank))
+    return shapes.mean.shape[0]
+
+
+@jax.jit
+def _given_of_first(batch: ConditionallyNormal, nuisance: Array) -> Any:
+    return take(batch, 0).given(nuisance)
+
+
+def as_transformed(distribution: Any, equalities: Sequence[Constraint] = ()) -> Transformed:
+    if isinstance(distribution, Boxed):
+        return Boxed(as_transformed(distribution.base, equalities), distribution.box)
+    if isinstance(distribution, Transformed) and not equalities:
+        return distribution
+    if not isinstance(distribution, ConditionallyNormal):
+        raise InputError(
+            f"Vectors cannot be drawn within the equality {equalities[0].text!r} in this model. "
+            "Write a range instead, such as abs(a - b) < 0.05."
+        )
+    proposal = posterior_proposal(distribution, np.random.default_rng(0))
+    size, rank = proposal.centre.shape
+    rows = Rows.of((), equalities, parameter_count(distribution, rank))
+    matrix, values = (np.repeat(part[None], size, axis=0) for part in (rows.matrix, rows.lower))
+    return Reparameterised(distribution, proposal, matrix, values)

@@ -1,0 +1,1 @@
+"""Deterministic masses of orders and partial orders on conditionally independent variables."""

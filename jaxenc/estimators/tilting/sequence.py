@@ -1,0 +1,90 @@
+"""The sequence in which constraints are met: the least likely first (Genz & Bretz 2009).
+
+The rows that get a turn form a basis. Each other row bounds the last basis row that it involves,
+which is how there can be more constraints than dimensions.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxenc.estimators.rows import Rows
+from jaxenc.estimators.uncertain import Floats
+from jaxenc.sampling.numerics import bucket
+
+UNBOUNDED = 1e100
+
+
+class Turns(NamedTuple):
+    """A batch of problems with their rows in sequence, padded with rows that bound nothing."""
+
+    matrix: Any  # (rows, parameters)
+    lower: Any
+    upper: Any
+    turn: Any  # (rows,): the basis row that each row bounds; a basis row bounds itself
+    is_equality: Any
+    is_extra: Any  # not in the basis
+    bounding: Any  # (rows, width): the rows that bound each basis row, with repeats
+    rank: Any
+
+
+def take_turns(rows: Rows, mean: Floats, covariance: Floats) -> Turns:
+    """From the rows' (items, rows) mean and (items, rows, rows) covariance."""
+    order, turn, rank = _greedy_order(rows, mean.copy(), covariance.copy())
+    (items, count), size = order.shape, bucket(order.shape[1])
+    position = np.arange(size)
+
+    def padded(values: np.ndarray, fill: float) -> np.ndarray:
+        widths = [(0, 0), (0, size - count)] + [(0, 0)] * (values.ndim - 2)
+        return np.pad(values, widths, constant_values=fill)
+
+    turn = np.where(position < count, padded(turn, 0), position)
+    bounds = turn[:, None, :] == position[:, None]
+    width = 1 << int(bounds.sum(axis=2).max() - 1).bit_length()
+    bounding = np.argsort(~bounds, axis=2, kind="stable")[..., :width]
+    bounding = np.where(np.take_along_axis(bounds, bounding, 2), bounding, bounding[..., :1])
+    return Turns(
+        padded(rows.matrix[order], 0),
+        padded(np.maximum(rows.lower[order], -UNBOUNDED), -UNBOUNDED),
+        padded(np.minimum(rows.upper[order], UNBOUNDED), UNBOUNDED),
+        turn,
+        np.broadcast_to(position < rows.equalities, (items, size)),
+        position >= rank[:, None],
+        bounding,
+        rank,
+    )
+
+
+def _greedy_order(rows: Rows, mean: Floats, covariance: Floats) -> tuple[np.ndarray, ...]:
+    items, count = mean.shape
+    each = np.arange(items)
+    scaled = rows.matrix / np.maximum(np.abs(rows.matrix).max(axis=0), 1e-300)
+    scaled /= np.linalg.norm(scaled, axis=1, keepdims=True)
+    overlap = np.repeat((scaled @ scaled.T)[None], items, axis=0)  # decides what is dependent
+    turn, in_basis = np.full((items, count), count), np.zeros((items, count), bool)
+    step = 0
+    while (open_rows := turn == count).any():
+        deviation = np.sqrt(np.maximum(np.diagonal(covariance, axis1=1, axis2=2), 1e-300))
+        lower, upper = (rows.lower - mean) / deviation, (rows.upper - mean) / deviation
+        urgency = np.maximum(lower, -upper) - np.log(np.clip(upper - lower, 1e-300, 1))
+        chosen = np.where(open_rows, np.nan_to_num(urgency), -np.inf).argmax(axis=1)
+        chosen = np.full(items, step) if step < rows.equalities else chosen
+        in_basis[each, chosen] |= open_rows[each, chosen]
+
+        # Carry on as if the chosen row had taken a typical value within its bounds.
+        low, high = lower[each, chosen], upper[each, chosen]
+        typical = np.clip(_hazard(low) - _hazard(-high), low, high)
+        slopes = covariance[each, chosen] / deviation[each, chosen, None]
+        mean += slopes * typical[:, None]
+        covariance -= slopes[:, :, None] * slopes[:, None]
+        column = overlap[each, chosen] / np.sqrt(overlap[each, chosen, chosen, None].clip(1e-12))
+        overlap -= column[:, :, None] * column[:, None]
+        turn[open_rows & (np.diagonal(overlap, axis1=1, axis2=2) < 1e-12)] = step
+        step += 1
+    order = np.argsort(turn + count * ~in_basis, axis=1, kind="stable")
+    return order, np.take_along_axis(turn, order, 1), in_basis.sum(axis=1)
+
+
+def _hazard(bound: Floats) -> Floats:
+    """Roughly the mean of a standard normal above a bound."""
+    return np.logaddexp(0, 0.87 * bound.clip(-50, 1e100) + 0.2) / 0.87

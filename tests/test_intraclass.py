@@ -115,6 +115,15 @@ def test_unions_and_complements_add_up():
     assert result[2].log_bf_complement == pytest.approx(-result[3].log_bf_complement)
 
 
+def test_summaries_under_two_hypotheses_mix_into_the_unconstrained_one():
+    model = model_of("Dyestuff2")
+    low, high = model.summary("rho < 0.1"), model.summary("rho > 0.1")
+    share = je.compare(model, "rho > 0.1")[0].fit
+    assert low.upper < 0.1 < high.lower
+    assert share * high.mean + (1 - share) * low.mean == pytest.approx(model.summary().mean)
+    assert -0.01 < model_of("syn12_k10_n40").summary("rho < 0").mean < 0.0
+
+
 def test_overwhelming_evidence_stays_finite():
     model = je.Intraclass(clustered([3] * 20_000), "y ~ 1", "id")
     result = je.compare(model, "rho = 0; rho > 0").to_dict()

@@ -142,4 +142,6 @@ def _log(x: Array) -> Array:
     series: Any = 0.0
     for power in range(19, 0, -2):
         series = series * (z * z) + 2 / power
-    return exponent.astype(np.int32).astype(np.float64) * np.log(2) + z * series
+    return (
+        exponent.astype(np.int32).astype(np.float64) * np.log(2) + z * series + 0 * x
+    )  # NaN stays NaN

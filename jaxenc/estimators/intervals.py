@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxenc.batch import size_of
 from jaxenc.estimators.base import Event, Goal, Mass, Method
-from jaxenc.estimators.line import LineDensity, integrate
+from jaxenc.estimators.line import LineDensity, Table, integrate, tabulate
 from jaxenc.estimators.uncertain import Uncertain, log_sum
 from jaxenc.hypotheses.region import AllOf, Constraint, Region, constraints_of
 
@@ -18,13 +18,7 @@ class OneParameter(NamedTuple):
     density: LineDensity
 
     def measure(self, events: Sequence[Event], goal: Goal) -> list[Mass]:
-        constraints = [
-            constraint
-            for event in events
-            for constraint in (*constraints_of(event.region), *event.equalities)
-        ]
-        cuts = sorted({0.0, *map(_root, constraints)})
-        size = size_of(self.density)
+        cuts, size = _cuts(events), size_of(self.density)
         found = integrate(self.density, self.density.to_line(np.array(cuts)), goal.precision / 2)
         intervals = [
             Uncertain.with_error(log, error)
@@ -34,7 +28,7 @@ class OneParameter(NamedTuple):
 
         def log_mass(event: Event) -> Uncertain:
             if event.equalities:
-                point = _root(event.equalities[0])
+                point = root(event.equalities[0])
                 with np.errstate(divide="ignore", invalid="ignore"):
                     stretch = self.density.log_stretch(point)[:, 0]
                 return Uncertain(found.log_density[:, cuts.index(point)] + stretch)
@@ -47,14 +41,33 @@ class OneParameter(NamedTuple):
 
         return [Mass.of(log_mass(event) - total, Method.QUADRATURE) for event in events]
 
+    def table(self, event: Event) -> Table:
+        """A batch of one, given the event."""
+        if event.equalities:
+            point = np.array([root(event.equalities[0])])
+            return Table(point, point, np.ones(1))
+        cuts = _cuts([event])
+        kept = [_holds_just_above(event.region, start) for start in [-np.inf, *cuts]]
+        return tabulate(self.density, self.density.to_line(np.array(cuts)), kept)
 
-def _root(constraint: Constraint) -> float:
+
+def _cuts(events: Sequence[Event]) -> list[float]:
+    constraints = (
+        constraint
+        for event in events
+        for constraint in (*constraints_of(event.region), *event.equalities)
+    )
+    return sorted({0.0, *map(root, constraints)})
+
+
+def root(constraint: Constraint) -> float:
+    """The value of the parameter at which a constraint begins to hold."""
     ((_, weight),) = constraint.form.terms
     return -constraint.form.constant / weight
 
 
 def _holds_just_above(region: Region, point: float) -> bool:
     if isinstance(region, Constraint):
-        return (region.form.terms[0][1] > 0) == (point >= _root(region))
+        return (region.form.terms[0][1] > 0) == (point >= root(region))
     parts = (_holds_just_above(part, point) for part in region.parts)
     return all(parts) if isinstance(region, AllOf) else any(parts)

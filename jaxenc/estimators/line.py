@@ -7,7 +7,7 @@ far in a tail is measured as well as one at the mode.
 The kernel takes NumPy or JAX arrays: a few items are done long before it could be compiled.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple, Protocol
 
@@ -100,12 +100,14 @@ class Table(NamedTuple):
         return self.upper[bins] - share_above * (self.upper[bins] - self.lower[bins])
 
 
-def tabulate(density: LineDensity) -> Table:
-    """For a batch of one."""
+def tabulate(density: LineDensity, cuts: Floats, kept: Sequence[bool]) -> Table:
+    """For a batch of one, restricted to some of the intervals between the cuts."""
     transposed = jax.tree.map(np.transpose, density)
-    stretches = _stretches(np, FINE, transposed, np.zeros((1, 1)))
+    reach = transposed.extent()[1]
+    lower, top, _, span, _ = _stretches(np, FINE, transposed, cuts.T.clip(-reach, reach))
+    wanted = np.array(kept)[(lower >= cuts).sum(1)] & (span[:, 0] != 0)
     steps = np.sinh(np.linspace(0, FINE.grading, 2**14)) / np.sinh(FINE.grading)
-    edges = stretches.top + stretches.span * steps
+    edges = top[wanted] + span[wanted] * steps
     bins = np.sort([edges[:, :-1].ravel(), edges[:, 1:].ravel()], axis=0)
     bins = bins[:, np.argsort(bins[0])]
     log_density = transposed.log_density(bins.mean(0))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,19 +16,17 @@ from jaxenc.data.rows import load_rows
 from jaxenc.distributions.intraclass import Correlation
 from jaxenc.errors import InputError, require_choice, require_number, require_whole
 from jaxenc.estimators.base import Event, Goal
-from jaxenc.estimators.intervals import OneParameter
-from jaxenc.estimators.line import Table, tabulate
+from jaxenc.estimators.intervals import OneParameter, root
+from jaxenc.estimators.uncertain import Floats
+from jaxenc.hypotheses.parse import parse
 from jaxenc.hypotheses.region import (
     EVERYTHING,
-    Affine,
-    Constraint,
     Hypothesis,
-    Parameter,
     constraints_of,
     is_linear,
 )
 from jaxenc.hypotheses.vocabulary import Vocabulary
-from jaxenc.models.base import Encompassing, Model
+from jaxenc.models.base import Encompassing, RowModel
 from jaxenc.models.intraclass_statistics import Squares, defects, gather, reduce_rows
 
 
@@ -61,6 +60,7 @@ class IntraclassSummary:
     upper: float
     level: float
     log_bf21: float
+    hypothesis: str | None  # within which the posterior was taken, if not all of M2
 
     @property
     def bf21(self) -> float:
@@ -75,7 +75,7 @@ class IntraclassSummary:
     def probability_m2(self) -> float:
         return float(np.exp(-np.logaddexp(0, -self.log_bf21)))
 
-    def to_dict(self) -> dict[str, float | None]:
+    def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {
             "bf21": self.bf21 if np.isfinite(self.bf21) else None,
             "probability_m1": self.probability_m1,
@@ -87,12 +87,12 @@ class IntraclassSummary:
         return (
             f"BF21 = {bf21}, for M2 (rho free) against M1 (rho = 0).\n"
             f"P(M1 | data) = {self.probability_m1:.4g}, P(M2 | data) = {self.probability_m2:.4g}.\n"
-            f"Under M2, rho has mean {self.mean:.4f} and {100 * self.level:g}% interval "
-            f"[{self.lower:.4f}, {self.upper:.4f}]."
+            f"Under {self.hypothesis or 'M2'}, rho has mean {self.mean:.4f} and "
+            f"{100 * self.level:g}% interval [{self.lower:.4f}, {self.upper:.4f}]."
         )
 
 
-class Intraclass(Model):
+class Intraclass(RowModel):
     """A linear model in which any two rows of one cluster have correlation `rho`.
 
     Parameters
@@ -144,8 +144,9 @@ class Intraclass(Model):
         for cause, affected in defects(self.statistics).items():
             if affected[0]:
                 raise InputError(cause)
-        lowest = -1 / (self.statistics.sizes[0, 0] - 1)
-        self.vocabulary = Vocabulary.of_parameters([(("rho", None),)], bounds=(lowest, 1.0))
+        self._lowest = -1 / (self.statistics.sizes[0, 0] - 1)
+        self.vocabulary = Vocabulary.of_parameters([(("rho", None),)], bounds=(self._lowest, 1.0))
+        self.notices = self._level_tails()
 
     @classmethod
     def from_wide(
@@ -162,32 +163,12 @@ class Intraclass(Model):
         """
         return cls(wide.to_long(data, columns), formula, wide.ROW, prior)
 
-    @property
-    def notices(self) -> tuple[str, ...]:
-        between = self.statistics.between[0]
-        lacks = {
-            ("within", "1"): between[0] > 0,
-            ("between", "its lower bound"): between[-1] < 1 and self.statistics.sizes.size == 1,
-        }
-        return tuple(
-            f"The formula leaves no degrees of freedom {where} clusters, so near {end} the "
-            "posterior of rho has the prior's shape."
-            for (where, end), lacking in lacks.items()
-            if lacking
-        )
-
     def encompass(
         self, hypotheses: Sequence[Hypothesis], statistics: Squares, prior: DivergencePrior
     ) -> Encompassing:
         for hypothesis in hypotheses:
-            if not all(
-                map(is_linear, (*constraints_of(hypothesis.region), *hypothesis.equalities))
-            ):
-                raise InputError(
-                    f"{hypothesis.text!r} is not linear in rho. Write it with bounds on rho "
-                    "itself, as in '-0.1 < rho < 0.1' or 'rho < -0.1 or rho > 0.1'."
-                )
-        between, df, squares, sizes, clusters = statistics
+            self._require_answerable(hypothesis)
+        sizes, clusters = statistics.sizes, statistics.clusters
         unusable = np.any(list(defects(statistics).values()), axis=0)
         if prior.divergence == "min":
             unequal = clusters[:, 1:].any(axis=1)
@@ -220,32 +201,32 @@ class Intraclass(Model):
             parts.append(([item], self._reduce([np.flatnonzero(first_row[cluster] <= last)])))
         return np.arange(1, len(parts) + 1), gather(parts, len(parts))
 
-    def summary(self, level: float = 0.95) -> IntraclassSummary:
-        """BF21, the two models' probabilities, and rho's posterior mean and central interval."""
+    def prior_grid(self, settings: dict[str, Any]) -> Sequence[DivergencePrior]:
+        divergences = ("sum", "min") if self.statistics.sizes.size == 1 else ("sum",)
+        return [DivergencePrior(*each) for each in product(divergences, ("clusters", "rows"))]
+
+    def summary(
+        self, hypothesis: str | None = None, *, draws: int = 0, seed: int = 0, level: float = 0.95
+    ) -> IntraclassSummary:
+        """BF21, the two models' probabilities, and rho's posterior mean and central interval.
+
+        All come from quadrature, so `draws` and `seed` change nothing.
+        """
         if not 0 < require_number("level", level) < 1:
             raise InputError(f"level is {level!r}; it must lie between 0 and 1, as 0.95 does.")
-        prior, posterior, _ = self.encompass((), self.statistics, self.prior)
-        null = [Event(EVERYTHING, (Constraint(Affine(((Parameter(0), 1.0),))),))]
+        within = self._one_hypothesis(hypothesis)
+        prior, posterior, _ = self.encompass(within, self.statistics, self.prior)
+        null = [_event(*parse("rho = 0", self.vocabulary))]
         before, after = (each.measure(null, Goal(0.0, 0, ()))[0] for each in (prior, posterior))
-        table = self._table("posterior")
+        table = posterior.table(_event(*within))
         lower, upper = table.quantile(np.array([1 - level, 1 + level]) / 2).tolist()
         log_bf21 = float((before.log - after.log).value[0])
-        return IntraclassSummary(table.mean, lower, upper, level, log_bf21)
+        return IntraclassSummary(table.mean, lower, upper, level, log_bf21, hypothesis)
 
-    def sample_prior(self, n: int, seed: int = 0, hypotheses: Any = None) -> NDArray[np.float64]:
-        return self._sample("prior", n, seed)
-
-    def sample_posterior(
-        self, n: int, seed: int = 0, hypotheses: Any = None
-    ) -> NDArray[np.float64]:
-        return self._sample("posterior", n, seed)
-
-    def _sample(self, which: str, n: int, seed: int) -> NDArray[np.float64]:
-        generator = np.random.default_rng(require_whole("seed", seed, least=0))
-        return self._table(which).quantile(generator.random(require_whole("n", n)))[:, None]
-
-    def _table(self, which: str) -> Table:
-        return tabulate(getattr(self.encompass((), self.statistics, self.prior), which).density)
+    def _draw(self, single: Any, n: int, seed: int, within: Hypothesis | None = None) -> Floats:
+        random = np.random.default_rng(require_whole("seed", seed, least=0))
+        shares = random.random((require_whole("The number of draws", n), 1))
+        return single.table(_event(within)).quantile(shares)
 
     def _reduce(self, subsets: Sequence[NDArray[np.intp]]) -> Squares:
         """Subsets of the rows that have one design, as genes do, are reduced together."""
@@ -261,3 +242,32 @@ class Intraclass(Model):
             design, cluster = self._design[rows[:, 0]], self._cluster[rows[:, 0]]
             parts.append((items, reduce_rows(design, self._outcome[rows], cluster)))
         return gather(parts, len(subsets))
+
+    def _require_answerable(self, hypothesis: Hypothesis) -> None:
+        if not all(map(is_linear, (*constraints_of(hypothesis.region), *hypothesis.equalities))):
+            raise InputError(
+                f"{hypothesis.text!r} is not linear in rho. Write it with bounds on rho itself, as "
+                "in '-0.1 < rho < 0.1' or 'rho < -0.1 or rho > 0.1'."
+            )
+        if not all(self._lowest < root(each) < 1 for each in hypothesis.equalities):
+            raise InputError(
+                f"{hypothesis.text!r} puts rho on a bound, where the model does not exist: it is "
+                f"greater than {self._lowest:.4g} and less than 1. Use a range, as in 'rho > 0.99'."
+            )
+
+    def _level_tails(self) -> tuple[str, ...]:
+        between = self.statistics.between[0]
+        lacks = {
+            ("within", "1"): between[0] > 0,
+            ("between", "its lower bound"): between[-1] < 1 and self.statistics.sizes.size == 1,
+        }
+        return tuple(
+            f"The formula leaves no degrees of freedom {where} clusters, so near {end} the "
+            "posterior of rho has the prior's shape."
+            for (where, end), lacking in lacks.items()
+            if lacking
+        )
+
+
+def _event(hypothesis: Hypothesis | None = None) -> Event:
+    return Event(hypothesis.region, hypothesis.equalities) if hypothesis else Event(EVERYTHING)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxenc.batch import repeat
+from jaxenc.estimators.uncertain import Floats
 
-Floats = NDArray[np.float64]
 TIE = 1e-10  # directions whose between-cluster shares are this close form one group
 
 
@@ -40,7 +40,7 @@ def reduce_rows(design: Floats, outcomes: Floats, cluster: NDArray[np.integer]) 
     sums = np.add.reduceat(columns[np.argsort(cluster)], np.cumsum(size_of) - size_of)
     means = sums / size_of[:, None]
 
-    # The covariance is diagonal in these strata. A rotation confines the design to a few rows of each.
+    # The covariance is diagonal in these strata. A rotation puts the design in a few rows of each.
     strata = [columns - means[cluster], *(np.sqrt(size) * means[size_of == size] for size in sizes)]
     shares = np.append(0.0, sizes / sizes[0])
     rotated, other_squares = [], []

@@ -1,0 +1,98 @@
+"""What a study hands back."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from jaxenc.studies.study import Values
+
+
+@dataclass(frozen=True, repr=False)
+class StudyResult:
+    """The summary of a study.
+
+    Attributes
+    ----------
+    rows : list of dict
+        As in summary.csv: one for each finished cell and hypothesis.
+    grid_columns, varied : tuple of str
+        The grid's keys, and those of them that have more than one value.
+    size_column : str
+        The key that holds the sample size.
+    missing : int
+        The replicates that other shards have yet to deliver.
+    computed : int
+        The replicates that this call computed; the rest were in the folder.
+    folder : Path or None
+    """
+
+    rows: list[Values]
+    grid_columns: tuple[str, ...]
+    varied: tuple[str, ...]
+    size_column: str
+    missing: int
+    computed: int
+    folder: Path | None
+
+    @property
+    def complete(self) -> bool:
+        return not self.missing
+
+    @property
+    def notices(self) -> list[str]:
+        cells: dict[int, tuple[int, int]] = {}
+        for row in self.rows:
+            imprecise = max(row["imprecise"], cells.get(row["cell"], (0, 0))[1])
+            cells[row["cell"]] = row["failed"], imprecise
+        counts = {
+            "failed, and are in none of the shares (column `failed`)": sum(
+                c[0] for c in cells.values()
+            ),
+            "or more fell short of the precision (column `imprecise`)": sum(
+                c[1] for c in cells.values()
+            ),
+            "are left to other shards; summary.csv is written once all are in": self.missing,
+        }
+        return [f"{count:,} replicates {what}." for what, count in counts.items() if count]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"rows": self.rows, "complete": self.complete, "notices": self.notices}
+
+    def to_frame(self) -> pl.DataFrame:
+        return pl.DataFrame(self.rows, infer_schema_length=None)
+
+    def __repr__(self) -> str:
+        columns = [
+            *self.varied,
+            "n_total",
+            "hypothesis",
+            "text",
+            "true",
+            "selected",
+            "error_sum",
+            "log_bf_q50",
+        ]
+        return "\n".join([as_text(self.rows, columns), *self.notices]).strip()
+
+
+def as_text(rows: Sequence[Values], columns: Sequence[str]) -> str:
+    """A plain table, in which an estimate has the digits that its error supports."""
+
+    def shown(row: Values, column: str) -> str:
+        if row[column] is None:
+            return "-"
+        if not (error := row.get(f"{column}_se")):
+            return str(row[column])
+        if isinstance(row[column], int):
+            return f"{row[column]} ± {math.ceil(error)}"
+        digits = max(0, 1 - math.floor(math.log10(error)))
+        return f"{row[column]:.{digits}f} ± {error:.{digits}f}"
+
+    columns = list(dict.fromkeys(columns)) if rows else []
+    lines = [columns, *([shown(row, column) for column in columns] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

@@ -1,0 +1,173 @@
+"""Chunks computed on threads that share out the local devices, or by any other executor."""
+
+import itertools
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    CancelledError,
+    Executor,
+    Future,
+    ThreadPoolExecutor,
+    wait,
+)
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache, reduce
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import polars as pl
+
+from jaxenc.comparison.evidence import Evidence
+from jaxenc.errors import InputError
+from jaxenc.studies.cell import Cell
+from jaxenc.studies.folder import Chunk
+from jaxenc.studies.study import Procedure, Values
+from jaxenc.studies.tally import Tally, selection
+
+# The host's share of the work holds Python's lock, so more threads than this gain nothing.
+MOST_THREADS = 8
+TASKS_IN_FLIGHT = 1024
+DETAILS = ("log_complexity", "log_fit", "log_bf", "log_bf_se", "probability", "probability_se")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Enough to build a cell in another process. Recipes with one key build the same cell."""
+
+    key: str
+    procedure: Procedure = field(compare=False)
+    values: Values = field(compare=False)
+
+
+class Task(NamedTuple):
+    recipe: Recipe
+    chunk: Chunk
+    detailed: bool
+
+
+class Done(NamedTuple):
+    chunk: Chunk
+    tally: Tally
+    details: pl.DataFrame | None
+
+
+def compute(task: Task) -> Done:
+    _, start, stop = task.chunk
+    procedure, tallies, details = task.recipe.procedure, [], []
+    with jax.enable_x64(True), jax.default_device(_thread.device):
+        with _building:
+            cell = _build(task.recipe)
+        for block in cell.blocks(start, stop):
+            _thread.pulse()
+            evidence = cell.evidence(block, _thread.pulse)
+            part = slice(max(start - block.start, 0), stop - block.start)
+            tallies.append(Tally.of(evidence, part, procedure.against, procedure.thresholds))
+            if task.detailed:
+                details.append(_details(evidence, block, part, procedure.options.complements))
+    return Done(task.chunk, reduce(Tally.merge, tallies), pl.concat(details) if details else None)
+
+
+@contextmanager
+def open_executor(executor: Any) -> Iterator[Executor]:
+    """From None, an executor, a Dask client or a Dask scheduler's address."""
+    with ExitStack() as stack:
+        if executor is None:
+            executor = stack.enter_context(_local_threads())
+        if isinstance(executor, str):
+            executor = stack.enter_context(_dask_client(executor))
+        if hasattr(executor, "get_executor"):
+            executor = executor.get_executor(pure=False)
+        if not isinstance(executor, Executor):
+            raise InputError(
+                f"executor is {executor!r}; give a concurrent.futures.Executor, a Dask client, or "
+                "a Dask scheduler's address."
+            )
+        yield executor
+
+
+def results(executor: Executor, tasks: Iterable[Task]) -> Iterator[Done]:
+    """In the order in which they finish, with a bounded number of tasks submitted."""
+    waiting = iter(tasks)
+    running: set[Future[Done]] = set()
+    try:
+        while True:
+            for task in itertools.islice(waiting, TASKS_IN_FLIGHT - len(running)):
+                running.add(executor.submit(compute, task))
+            if not running:
+                return
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                running.remove(future)
+                yield future.result()
+    finally:
+        for future in running:
+            future.cancel()
+
+
+class _Thread(threading.local):
+    """Each thread that computes keeps to one device, and the threads take the devices in turn."""
+
+    turns = itertools.count()
+
+    def __init__(self) -> None:
+        self.stopping = threading.Event()
+        self._turn = next(self.turns)
+
+    @property
+    def device(self) -> Any:
+        return jax.local_devices()[self._turn % jax.local_device_count()]
+
+    def pulse(self, share_done: float = 0.0) -> None:
+        if self.stopping.is_set():
+            raise CancelledError
+
+
+_thread = _Thread()
+_building = threading.Lock()
+
+
+@lru_cache(maxsize=4 * MOST_THREADS)
+def _build(recipe: Recipe) -> Cell:
+    return Cell(recipe.procedure, recipe.values)
+
+
+@contextmanager
+def _local_threads() -> Iterator[Executor]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    threads = max(jax.local_device_count(), min(cores or 1, MOST_THREADS))
+    stopping = threading.Event()
+    with ThreadPoolExecutor(threads, "jaxenc", setattr, (_thread, "stopping", stopping)) as pool:
+        try:
+            yield pool
+        finally:
+            stopping.set()
+
+
+def _dask_client(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("A scheduler needs Dask: pip install 'jaxenc[dask]'.") from None
+    try:
+        return Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {address!r}: {error}") from None
+
+
+def _details(evidence: Evidence, block: range, part: slice, complements: bool) -> pl.DataFrame:
+    """A row for each replicate and hypothesis."""
+    rows, failed = np.arange(len(evidence.names)), evidence.failed[part, None]
+    estimates = DETAILS + ("log_bf_complement", "log_bf_complement_se") * complements
+    columns = {
+        "replicate": np.asarray(block[part])[:, None],
+        "hypothesis": np.array(evidence.names),
+        **{name: getattr(evidence, name)[part] for name in estimates},
+        "selected": (selection(evidence)[part, None] == rows) & ~failed,
+        "precision_met": evidence.precision_met[part],
+        "failed": failed,
+    }
+    flat = (column.ravel() for column in np.broadcast_arrays(*columns.values()))
+    return pl.DataFrame(dict(zip(columns, flat, strict=True)), nan_to_null=True)

@@ -31,6 +31,7 @@ _HOMES = {
     "run_study": "studies.run",
     "study_replicate": "studies.cell",
     "read": "data.files",
+    "plot_posterior": "reports.plots",
 }
 
 __all__ = ["ConvergenceError", "InputError", "__version__"]

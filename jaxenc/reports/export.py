@@ -1,0 +1,119 @@
+"""Reports for papers, notebooks and other programs. In each format, a user's labels stay text."""
+
+import html
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import polars as pl
+
+from jaxenc.data import spreadsheet
+from jaxenc.reports.content import document_of, table_of
+from jaxenc.reports.digits import Number
+from jaxenc.reports.document import Table, printable
+
+LATEX_ESCAPES = str.maketrans(
+    {symbol: f"\\{symbol}" for symbol in "&%$#_{}"}
+    | {symbol: f"{{{symbol}}}" for symbol in "[]*-"}  # after \\, or doubled, these are markup
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "`": r"\textasciigrave{}",
+        '"': r"\textquotedbl{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
+WRAPPED_BEYOND = 60  # characters in a LaTeX column
+
+
+def to_frame(result: Any) -> pl.DataFrame:
+    frame = pl.DataFrame(table_of(result), infer_schema_length=None, strict=False)
+    return frame.fill_nan(None)
+
+
+def to_csv(result: Any) -> str:
+    frame = to_frame(result)
+    nested = [name for name, dtype in frame.schema.items() if dtype.is_nested()]
+    lists = (pl.Series(name, map(str, frame[name].to_list())) for name in nested)
+    return spreadsheet.to_csv(frame.with_columns(lists))
+
+
+def to_markdown(result: Any) -> str:
+    def table(block: Table) -> str:
+        rule = ["--:" if right else ":--" for right in block.numeric]
+        header, *rows = (map(_markdown, cells) for cells in (block.header, *block.rows))
+        return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *rows))
+
+    return _written(result, table, _markdown)
+
+
+def to_latex(result: Any) -> str:
+    """The tables need the booktabs package."""
+
+    def table(block: Table) -> str:
+        lengths = (max(map(len, column)) for column in zip(*block.rows, strict=True))
+        columns = "".join(
+            "r" if right else r"p{0.8\linewidth}" if length > WRAPPED_BEYOND else "l"
+            for right, length in zip(block.numeric, lengths, strict=True)
+        )
+        header = " & ".join(map(_latex_heading, block.header))
+        rows = (" & ".join(map(_latex, row)) + r" \\" for row in block.rows)
+        top = (rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header + r" \\", r"\midrule")
+        return "\n".join([*top, *rows, r"\bottomrule", r"\end{tabular}"])
+
+    return _written(result, table, _latex)
+
+
+def to_html(result: Any) -> str:
+    def table(block: Table) -> str:
+        sides = ["right" if right else "left" for right in block.numeric]
+
+        def row(tag: str, cells: Iterable[str]) -> str:
+            pairs = zip(sides, map(_html, cells), strict=True)
+            inner = (f'<{tag} style="text-align: {side}">{cell}</{tag}>' for side, cell in pairs)
+            return f"<tr>{''.join(inner)}</tr>"
+
+        head = f"<thead>{row('th', block.header)}</thead>"
+        rows = (row("td", cells) for cells in block.rows)
+        return "\n".join(["<table>", head, "<tbody>", *rows, "</tbody>", "</table>"])
+
+    body = _written(result, table, _html, paragraph="<p>{}</p>")
+    # Notebooks would typeset whatever stands between two dollar signs.
+    return f'<div class="jaxenc tex2jax_ignore mathjax_ignore">\n{body}</div>\n'
+
+
+def _written(
+    result: Any, table: Callable[[Table], str], text: Callable[[str], str], paragraph: str = "{}"
+) -> str:
+    blocks = (
+        table(block) if isinstance(block, Table) else paragraph.format("\n".join(map(text, block)))
+        for block in document_of(result).blocks
+    )
+    return "\n\n".join(blocks) + "\n"
+
+
+def _html(text: str) -> str:
+    return html.escape(printable(text))
+
+
+def _markdown(text: str) -> str:
+    escaped = re.sub(r"([\\`*_\[\]|~$#])", r"\\\1", html.escape(printable(text), quote=False))
+    # A line that starts like an item of a list would become one.
+    return re.sub(r"^(\d*)([-+.)])(?= \S)", r"\1\\\2", escaped)
+
+
+def _latex(text: str) -> str:
+    if not isinstance(text, Number):
+        return printable(text).translate(LATEX_ESCAPES)
+    if text == "-":
+        return "--"
+    powers = re.sub(r"e([+-]\d+)", lambda match: rf" \times 10^{{{int(match[1])}}}", text)
+    return "$" + powers.replace("~", r"{\sim}").replace("%", r"\%").replace(" (", r"\ (") + "$"
+
+
+def _latex_heading(heading: str) -> str:
+    lines = r" \\ ".join(map(_latex, heading.split("\n")))
+    return rf"\shortstack[r]{{{lines}}}" if "\n" in heading else lines

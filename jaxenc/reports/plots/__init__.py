@@ -1,0 +1,28 @@
+"""Matplotlib figures of results. They use no pyplot state, so they work in any thread or program."""
+
+from importlib.util import find_spec
+
+from jaxenc.errors import InputError
+
+if find_spec("matplotlib") is None:
+    raise InputError("Plots need Matplotlib: pip install 'jaxenc[plot]'.")
+
+from typing import Any
+
+from jaxenc.reports.plots.canvas import Figure, Target, check_target, saved
+from jaxenc.reports.plots.distributions import plot_posterior
+from jaxenc.reports.plots.evidence import draw_comparison, draw_series
+from jaxenc.reports.plots.studies import draw_plan, draw_study
+
+__all__ = ["check_target", "plot", "plot_posterior"]
+
+DRAWINGS = {
+    "Comparison": draw_comparison,
+    "Series": draw_series,
+    "StudyResult": draw_study,
+    "Plan": draw_plan,
+}
+
+
+def plot(result: Any, path: Target = None) -> Figure:
+    return saved(DRAWINGS[type(result).__name__](result), path)

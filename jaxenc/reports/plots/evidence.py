@@ -1,0 +1,136 @@
+"""Bayes factors and model probabilities: of one comparison, and along a series."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from jaxenc.reports import digits
+from jaxenc.reports.comparison import setting
+from jaxenc.reports.plots import canvas
+from jaxenc.reports.plots.canvas import COLOURS, FONT_SIZE, GREY, LOG_10, Z_95, Figure, label
+from jaxenc.reports.series import Layout
+
+BF_LABEL = "Bayes factor against\nthe unconstrained model"
+PROBABILITY_LABEL = "Posterior model probability"
+MOST_ROWS = 40
+MOST_MARKED = 25  # points of a curve that still get markers, or names on the axis
+
+
+def draw_comparison(comparison: Any) -> Figure:
+    rows = comparison.to_dict()["hypotheses"]
+    if len(rows) > MOST_ROWS:
+        rows = sorted(rows, key=lambda row: -(row["probability"] or 0))[:MOST_ROWS]
+    figure, (factors, shares) = canvas.panels(1, 2, 0.9 + 0.45 * len(rows), sharey=True)
+    keys = {}
+    for place, row in enumerate(rows):
+        if row["log_bf"] is None:
+            continue
+        colour = GREY if row["text"] == "unconstrained" else COLOURS[0]
+        value, bound = row["log_bf"] / LOG_10, row["bounds"].get("log_bf")
+        error = None if bound else Z_95 * (row["log_bf_se"] or 0) / LOG_10
+        marker = {"upper": "<", "lower": ">", None: "o"}[bound]
+        factors.hlines(place, 0, value, color=colour, linewidth=1, alpha=0.35)
+        point = factors.errorbar(
+            value, place, xerr=error, fmt=marker, color=colour, capsize=2.5, markersize=5
+        )
+        if bound:
+            keys["95% bound"] = point[0]
+        text = digits.from_log(row["log_bf"], row["log_bf_se"], bound)
+        _annotate(factors, text, (value, place), (0, 5), ha="center", va="bottom")
+        if colour != GREY and not row["has_equality"] and "log_complexity" not in row["bounds"]:
+            ceiling = -row["log_complexity"] / LOG_10
+            (keys["Ceiling, 1/complexity"],) = factors.plot(
+                ceiling, place, "|", color=COLOURS[1], markersize=8
+            )
+
+        share, error = row["probability"], row["probability_se"] or 0
+        shares.barh(place, share, 0.5, color=colour, xerr=Z_95 * error, error_kw={"linewidth": 0.8})
+        end = min(share + Z_95 * error, 1)
+        _annotate(shares, digits.probability(share, error), (end, place), (4, 0), va="center")
+    factors.set_yticks(range(len(rows)), [label(f"{r['name']}: {r['text']}", 32) for r in rows])
+    factors.set(ylim=(len(rows) - 0.5, -0.7), xlabel=BF_LABEL)
+    factors.margins(x=0.16)
+    canvas.bayes_factor_axis(factors, "x")
+    shares.set(xlim=(0, 1.3), xticks=np.linspace(0, 1, 5), xlabel="Posterior model\nprobability")
+    shares.spines["bottom"].set_bounds(0, 1)
+    shares.tick_params(left=False)
+    if keys:
+        canvas.add_legend(figure, list(keys.values()), list(keys))
+    return figure
+
+
+def draw_series(series: Any) -> Figure:
+    layout = Layout(series)
+    figure, (factors, shares) = canvas.panels(1, 2, 2.9)
+    order, positions, joined = _abscissa(layout, (factors, shares))
+    handles = []
+    for column in range(len(layout.names)):
+        style = canvas.style(column) | ({} if column in layout.rivals else {"color": GREY})
+        if layout.size > MOST_MARKED:
+            style |= (
+                {"marker": None} if joined else {"marker": ".", "markersize": 2, "rasterized": True}
+            )
+
+        def curve(
+            panel: Axes, field: str, unit: float, column: int = column, style: Any = style
+        ) -> Any:
+            values, errors = (layout[name][order, column] / unit for name in (field, f"{field}_se"))
+            bounds = layout["log_bf_bound"][order, column]
+            reach = Z_95 * np.where(bounds.astype(bool), 0, errors)
+            if joined:
+                ends = values - reach, values + reach
+                panel.fill_between(positions, *ends, color=style["color"], alpha=0.2, linewidth=0)
+            elif layout.size <= MOST_MARKED:
+                panel.vlines(positions, values - reach, values + reach, color=style["color"])
+            if field == "log_bf":
+                for bound, marker in (("upper", 11), ("lower", 10)):  # carets
+                    at = bounds == bound
+                    panel.plot(
+                        positions[at], values[at], marker=marker, ls="", color=style["color"]
+                    )
+            return panel.plot(positions, values, linestyle="-" if joined else "", **style)[0]
+
+        if column in layout.rivals:
+            curve(factors, "log_bf", LOG_10)
+        handles.append(curve(shares, "probability", 1))
+    factors.set_ylabel(BF_LABEL)
+    canvas.bayes_factor_axis(factors, "y")
+    canvas.share_axis(shares, PROBABILITY_LABEL)
+    texts = zip(layout.names, layout["text"][0], strict=True)
+    canvas.add_legend(figure, handles, [label(f"{name}: {text}", 50) for name, text in texts])
+    return figure
+
+
+def _abscissa(layout: Layout, panels: tuple[Axes, Axes]) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Labels the x axes. Returns the comparisons' order, their positions, and if lines join them."""
+    everyone = np.arange(layout.size)
+    if layout.kind == "accumulate":
+        for panel in panels:
+            panel.set_xlabel("Sample size so far")
+        return everyone, np.array(layout.keys["n"]), True
+    keys = {name: values for name, values in layout.keys.items() if name != "n"}
+    for name in sorted(keys, key=lambda name: not name.startswith("variance")):
+        values = keys[name]
+        is_scale = all(isinstance(value, int | float) for value in values)
+        if layout.kind == "sensitivity" and is_scale and len(set(values)) == layout.size:
+            for panel in panels:
+                canvas.number_axis(panel, values, f"Prior {name}")
+            return np.argsort(values), np.sort(values), True
+    title = ", ".join(keys) or "Prior"
+    if layout.size > MOST_MARKED:
+        for panel in panels:
+            panel.set_xlabel(label(f"{title}, ranked by {layout.names[0]}"))
+        return np.argsort(-layout["log_bf"][:, 0]), everyone + 1, False
+    names = [label(", ".join(setting(v[item]) for v in keys.values()), 20, 1) for item in everyone]
+    crowded = sum(map(len, names)) > 30
+    for panel in panels:
+        panel.set_xticks(everyone, names, rotation=90 * crowded)
+        panel.set(xlabel=label(title), xlim=(-0.5, layout.size - 0.5))
+    return everyone, everyone, False
+
+
+def _annotate(panel: Axes, text: str, point: tuple, offset: tuple, **alignment: Any) -> None:
+    panel.annotate(
+        text, point, offset, textcoords="offset points", size=FONT_SIZE - 1.5, **alignment
+    )

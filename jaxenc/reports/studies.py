@@ -1,0 +1,71 @@
+"""The reports of a simulation study and of a plan for the sample size."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jaxenc.reports import digits
+from jaxenc.reports.comparison import hypothesis_table, setting
+from jaxenc.reports.document import Block, Document, Table
+
+Row = Mapping[str, Any]
+
+
+def describe_study(study: Any) -> Document:
+    if not study.rows:
+        return Document([["No cell is complete yet."]], study.notices)
+    keys = list(dict.fromkeys([*study.varied, study.size_column, "n_total"]))
+    threshold = threshold_of(study.rows)
+    header = ["", "True", "Selected", f"BF >\n{threshold}", "Median\nBF", "Sum of\nerror rates"]
+    rows = [
+        [
+            *(setting(row[key]) for key in keys),
+            row["hypothesis"],
+            "yes" if row["true"] else "no",
+            _share(row, "selected"),
+            _share(row, f"bf_above_{threshold}"),
+            digits.from_log(row["log_bf_q50"], row["log_bf_q50_se"]),
+            _share(row, "error_sum"),
+        ]
+        for row in study.rows
+    ]
+    texts = {row["hypothesis"]: row["text"] for row in study.rows}
+    body: list[Block] = [
+        [f"Simulation study, {study.rows[0]['replicates']:,} replicates in each cell"],
+        hypothesis_table({"name": name, "text": text} for name, text in texts.items()),
+        Table([*keys, *header], rows),
+        [
+            "Selected is the share of replicates in which a hypothesis was the most probable.",
+            "The error rates are those of rejecting it when true and selecting it when false.",
+            "Shares are followed by their Monte Carlo standard errors.",
+            *([f"All the columns are in {study.folder}."] if study.folder else []),
+        ],
+    ]
+    return Document(body, study.notices)
+
+
+def describe_plan(plan: Any) -> Document:
+    keys = list(dict.fromkeys([*plan.varied, "hypothesis", "against", plan.size_column, "n_total"]))
+    rows = [[*(setting(row[key]) for key in keys), _share(row, "power")] for row in plan.rows]
+    aim = f"the Bayes factor exceeds {plan.threshold:g} in at least {100 * plan.power:g}% of data sets"
+    if plan.size is None:
+        verdict = "Where no size is shown, max_size is too small; the power is that at max_size."
+    else:
+        errors = [row[f"{plan.size_column}_se"] or 0 for row in plan.rows]
+        verdict = (
+            f"{plan.size_column} = {plan.size:,} is enough in every cell. Monte Carlo error moves "
+            f"the sizes by about {digits.plain(max(errors), 1)}."
+        )
+    title = f"The smallest {plan.size_column} at which {aim}"
+    return Document([[title], Table([*keys, "power"], rows), [verdict]])
+
+
+def threshold_of(rows: Sequence[Row]) -> str:
+    """The first of a study's Bayes-factor thresholds, as its columns spell it."""
+    return next(key.removeprefix("bf_above_") for key in rows[0] if key.startswith("bf_above_"))
+
+
+def _share(row: Row, column: str) -> digits.Number:
+    value, error = row[column], row[f"{column}_se"]
+    if value is None:
+        return digits.ABSENT
+    return digits.Number(f"{digits.estimate(value, error)} ({digits.estimate(error, error)})")

@@ -15,16 +15,41 @@ from jaxenc.sampling.multilevel import Coefficients, Data, Prior, Variances
 from jaxenc.sampling.warm_up import FIRST_WINDOW, warm_up
 
 OVERDISPERSION = 2.0
-WARM_UP_WORK = 5e5  # in plain draws, for all the chains of a typical warm-up
-JUMP_DF = 6  # of the Student proposal; even, so that its chi-square is a sum of exponentials
+WARM_UP_WORK = 5e5  # in plain draws, for all the chains of a typical warm-up on a CPU
+JUMP_DF = 6  # of the Student proposal
 NO_DENSITY = -1e30  # the log density of variances so extreme that floats cannot work with them
 
 
+class Funnel(NamedTuple):
+    """How the spread of the slopes in V changes with the variances. Each field is (q, q)."""
+
+    from_data: Any  # the data's share of a slope's precision, at the mode; 0 if not a slope
+    row_reliability: Any  # the share of its row's effect, in a subject, that is not noise
+    column_reliability: Any
+
+    def spread(self, row_variance: Any, column_variance: Any) -> Any:
+        """Over the row's standard deviation, and relative to the mode's. For NumPy or JAX."""
+        row = row_variance / (1 - self.row_reliability + self.row_reliability * row_variance)
+        column = column_variance / (
+            1 - self.column_reliability + self.column_reliability * column_variance
+        )
+        return (1 - self.from_data + self.from_data * row * column**2) ** -0.5
+
+
 class Chains(NamedTuple):
-    steps: Array
+    """Random numbers are made a turn ahead, as XLA would otherwise make them anew for each use."""
+
+    normals: Array  # (..., chains): for the next sweep
     nuisance: Array  # (r, chains)
-    mean: Array  # (P, chains), float32: of the standardised coefficients, given the nuisance
+    coefficients: Array  # (P, chains): a standardised draw given the nuisance, for the next sweep
+    mean: Array  # (P, chains), float32: of the deviations, given the nuisance
     factor: Array  # (P, P, chains), float32
+
+
+class State(NamedTuple):
+    chains: Chains
+    steps: Array
+    noise: Array  # (P, chains): for the next step
 
 
 class MultilevelPosterior(NamedTuple):
@@ -32,15 +57,15 @@ class MultilevelPosterior(NamedTuple):
 
     The nuisance is log sigma^2, then the lower triangle of a Cholesky form of V, by rows: on the
     diagonal, each effect's log variance given the earlier effects; below it, its slopes on those.
+    Each slope is divided by its spread at those variances, which straightens what would be a funnel.
     """
 
     data: Data
     prior: Prior
     guess_mean: Any  # (r,)
     guess_factor: Any  # (r, r)
-    # (q, q), strictly lower: each slope is divided by this power of its row's standard deviation,
-    # as its posterior spread grows with that power. This straightens what would be a funnel.
-    funnel: Any
+    guess_inverse: Any
+    funnel: Funnel
     # The coefficients are `centre + scale * (basis @ (standardised - mode))`.
     mode: Any
     basis: Any
@@ -61,27 +86,27 @@ class MultilevelPosterior(NamedTuple):
         )
 
     def start(self, key: Array, chains: int) -> Start:
-        start_key, warm_key = jax.random.split(key)
-        spread = OVERDISPERSION * variates.normal(start_key, (len(self.guess_mean), chains))
-        size = len(self.mode)
+        size, rank = len(self.mode), len(self.guess_mean)
+        normals = variates.normal(jax.random.fold_in(key, 0), (size + sum(self._needs), chains))
         cold = Chains(
-            jnp.int32(0),
-            self.guess_mean[:, None] + self.guess_factor @ spread,
+            normals[size:],
+            self.guess_mean[:, None] + OVERDISPERSION * self.guess_factor @ normals[-rank:],
+            jnp.broadcast_to(self.mode[:, None], (size, chains)),
             jnp.zeros((size, chains), jnp.float32),
             jnp.zeros((size, size, chains), jnp.float32),
         )
-        warm = warm_up(warm_key, self._sweep, lambda state: state.nuisance, cold)
-        return Start(warm.state, warm.converged, self.redraws * warm.autocorrelation_time)
+        warm = warm_up(jax.random.fold_in(key, 1), self._sweep, lambda state: state.nuisance, cold)
+        state = State(warm.state, jnp.int32(0), normals[:size])
+        return Start(state, warm.converged, self.redraws * warm.autocorrelation_time)
 
-    def step(self, key: Array, state: Chains, chains: int) -> tuple[Chains, Deviations, bool]:
+    def step(self, key: Array, state: State, chains: int) -> tuple[State, Deviations, bool]:
         steps = (state.steps + 1) % self.redraws
-        state = jax.lax.cond(
-            _in_any_item(steps == 0),
-            lambda: self._sweep(jax.random.fold_in(key, 1), state),
-            lambda: state,
+        swept = jax.lax.cond(
+            _in_any_item(steps == 0), self._sweep, lambda _, same: same, key, state.chains
         )
-        deviations = small.times(self.basis.astype(jnp.float32)[..., None], _draw(key, state))
-        return state._replace(steps=steps), Deviations(self.centre, self.scale, deviations), True
+        deviations = swept.mean + small.times(swept.factor, state.noise)
+        state = State(swept, steps, variates.normal(jax.random.fold_in(key, 0), state.noise.shape))
+        return state, Deviations(self.centre, self.scale, deviations), True
 
     @property
     def redraws(self) -> int:
@@ -99,7 +124,8 @@ class MultilevelPosterior(NamedTuple):
 
     @property
     def most_chains(self) -> float:
-        return WARM_UP_WORK / (4 * FIRST_WINDOW * self._sweep_work)
+        width = 1 if jax.default_backend() == "cpu" else 128
+        return width * WARM_UP_WORK / (4 * FIRST_WINDOW * self._sweep_work)
 
     @property
     def given_work(self) -> float:
@@ -117,74 +143,91 @@ class MultilevelPosterior(NamedTuple):
         size = self.mode.shape[-1]
         return size / 4 + size**2 / 50
 
+    @property
+    def _needs(self) -> tuple[int, ...]:
+        """The normals that each part of a sweep takes."""
+        q = len(self.prior.random_scale)
+        return q * q + 1, q + 2, JUMP_DF, len(self.mode), len(self.guess_mean)
+
     def _sweep(self, key: Array, state: Chains) -> Chains:
         """A blocked Gibbs sweep, then a Metropolis jump with everything else integrated out.
 
         Gibbs alone crawls where a variance is small, as it and the random effects then hold each
         other in place. The jump is blind to the random effects.
         """
-        draw_key, gibbs_key, normal_key, uniform_key = jax.random.split(key, 4)
         size, chains = state.nuisance.shape
-        coefficients = self.mode[:, None] + _draw(draw_key, state)
-        variances, drawn = multilevel.draw_variances(
-            gibbs_key, self.data, self.prior, self._variances(state.nuisance), coefficients
+        gibbs, to_accept, to_stretch, to_draw, direction = jnp.split(
+            state.normals.astype(float), np.cumsum(self._needs[:-1])
         )
-        here = jnp.where(drawn, self._nuisance(variances), state.nuisance)
+        uniforms = jax.lax.erf(to_accept / np.sqrt(2)) / 2 + 0.5
 
-        logs = jnp.log(variates.uniform(uniform_key, (1 + JUMP_DF // 2, chains)))
-        student = variates.normal(normal_key, (size, chains)) * jax.lax.rsqrt(-logs[1:].mean(0))
+        old = self._variances(state.nuisance)
+        sums = multilevel.draw_effects(
+            jax.random.fold_in(key, 1), self.data, old, state.coefficients
+        )
+        new, drawn = multilevel.draw_variances(gibbs, uniforms[1:], self.data, self.prior, *sums)
+        here = jnp.where(drawn, self._nuisance(new), state.nuisance)
+
+        student = direction / jnp.sqrt(jnp.mean(to_stretch**2, axis=0))
         there = self.guess_mean[:, None] + self.guess_factor @ student
-
         both = jnp.concatenate([here, there], axis=1)
         log_density, given = self._given(both)
-        whitened = small.invert_lower(self.guess_factor) @ (both - self.guess_mean[:, None])
+        whitened = self.guess_inverse @ (both - self.guess_mean[:, None])
         distance = jnp.sum(whitened**2, axis=0) / JUMP_DF
         log_weight = log_density + (size + JUMP_DF) / 2 * jnp.log1p(distance)
-        jumps = logs[0] < log_weight[chains:] - log_weight[:chains]
+        jumps = jnp.log(uniforms[0]) < log_weight[chains:] - log_weight[:chains]
 
         def chosen(pair: Array) -> Array:
             return jnp.where(jumps, pair[..., chains:], pair[..., :chains])
 
+        given = jax.tree.map(chosen, given)
+        mean, factor = self._deviations(given)
+        coefficients = given.mean + small.times(given.factor, to_draw)
         return Chains(
-            state.steps,
+            variates.normal(jax.random.fold_in(key, 2), state.normals.shape),
             chosen(both),
-            chosen(given.mean - self.mode[:, None]).astype(jnp.float32),
-            chosen(given.factor).astype(jnp.float32),
+            coefficients,
+            mean.astype(jnp.float32),
+            factor.astype(jnp.float32),
         )
 
     def _given(self, nuisance: Array) -> tuple[Array, Coefficients]:
         prior, variances = self.prior, self._variances(nuisance)
         given = multilevel.coefficients_given(self.data, prior, variances)
-        q = len(self.funnel)
-        # The inverse Wishart's power of each variance, with the Jacobian of the nuisance.
-        powers = prior.random_df - np.arange(q)[::-1] + self.funnel.sum(axis=1)
-        log_prior = -0.5 * (
+        q = len(variances.root)
+        log_variances = nuisance[_positions(q).diagonal()]
+        spreads = self._spreads(log_variances)
+        # The powers of the variances, and the spreads, include the Jacobian of the nuisance.
+        log_prior = jnp.log(jnp.prod(spreads, axis=(0, 1))) - 0.5 * (
             prior.df * (nuisance[0] + prior.scale / variances.residual)
-            + powers @ nuisance[_positions(q).diagonal()]
+            + (prior.random_df - np.arange(q)[::-1]) @ log_variances
             + jnp.tensordot(prior.random_scale, small.gram(variances.root))
         )
         log_density = given.log_likelihood + log_prior
         return jnp.where(jnp.isfinite(log_density), log_density, NO_DENSITY), given
 
     def _deviations(self, given: Coefficients) -> tuple[Array, Array]:
-        return self.basis @ (given.mean - self.mode[:, None]), jnp.tensordot(
-            self.basis, given.factor, 1
-        )
+        mean = self.basis @ (given.mean - self.mode[:, None])
+        return mean, jnp.tensordot(self.basis, given.factor, 1)
 
     def _variances(self, nuisance: Array) -> Variances:
-        q = len(self.funnel)
-        positions = _positions(q)
-        log_variances = nuisance[positions.diagonal()][:, None]
-        slopes = np.eye(q)[..., None] - np.tri(q, k=-1)[..., None] * nuisance[positions]
-        powers = (self.funnel + np.eye(q))[..., None]
-        return Variances(jnp.exp(nuisance[0]), slopes * jnp.exp(-powers * log_variances / 2))
+        q = len(self.prior.random_scale)
+        log_variances = nuisance[_positions(q).diagonal()]
+        slopes = np.tri(q, k=-1)[..., None] * nuisance[_positions(q)] * self._spreads(log_variances)
+        root = small.identity_like(slopes) * jnp.exp(-log_variances / 2) - slopes
+        return Variances(jnp.exp(nuisance[0]), root)
 
     def _nuisance(self, variances: Variances) -> Array:
-        q = len(self.funnel)
-        log_variances = -2 * jnp.log(small.diagonal(variances.root))[:, None]
-        slopes = -variances.root * jnp.exp(self.funnel[..., None] * log_variances / 2)
-        triangle = jnp.where(np.eye(q, dtype=bool)[..., None], log_variances, slopes)
+        q = len(variances.root)
+        log_variances = -2 * jnp.log(variances.root[np.diag_indices(q)])
+        slopes = -variances.root / self._spreads(log_variances)
+        triangle = jnp.where(small.identity_like(slopes), log_variances, slopes)
         return jnp.concatenate([jnp.log(variances.residual)[None], triangle[np.tril_indices(q)]])
+
+    def _spreads(self, log_variances: Array) -> Array:
+        variances = jnp.exp(log_variances)
+        funnel = Funnel(*(field[..., None] for field in self.funnel))
+        return funnel.spread(variances[:, None], variances)
 
 
 def _positions(q: int) -> np.ndarray:
@@ -192,10 +235,6 @@ def _positions(q: int) -> np.ndarray:
     positions = np.zeros((q, q), int)
     positions[np.tril_indices(q)] = 1 + np.arange(q * (q + 1) // 2)
     return positions
-
-
-def _draw(key: Array, state: Chains) -> Array:
-    return state.mean + small.times(state.factor, variates.normal(key, state.mean.shape))
 
 
 @jax.custom_batching.custom_vmap

@@ -13,14 +13,14 @@ from jaxenc.data.formula import parse_formula
 from jaxenc.data.rows import load_rows
 from jaxenc.errors import InputError, require_number
 from jaxenc.hypotheses.names import spell
-from jaxenc.hypotheses.objective import is_objective
 from jaxenc.hypotheses.region import Hypothesis
 from jaxenc.hypotheses.vocabulary import Vocabulary
-from jaxenc.models.base import Encompassing, Model
+from jaxenc.models.base import Encompassing
 from jaxenc.models.multilevel_fit import Floats
 from jaxenc.models.multilevel_posterior import posterior_of
 from jaxenc.models.multilevel_statistics import Fault, Statistics, statistics_of
-from jaxenc.models.normal_prior import ByTerm, coefficient_prior, prior_class
+from jaxenc.models.normal_model import NormalModel, positive_or
+from jaxenc.models.normal_prior import ByTerm, coefficient_prior
 
 # Running statistics repeat the rows for each step, so large data sets get fewer steps.
 RUNNING_VALUES = 2e7
@@ -79,7 +79,7 @@ class MultilevelPrior:
     level_variance: ByTerm = None
 
 
-class Multilevel(Model):
+class Multilevel(NormalModel):
     """A linear model in which some effects vary between subjects, or other groups.
 
     Subjects may have any number of rows, at any times. Hypotheses concern the fixed effects.
@@ -125,6 +125,7 @@ class Multilevel(Model):
         self.random_design = build_design(random.terms, random.intercept, self.rows)
         effects = len(self.random_design.names)
         limits.require_within(effects, limits.RANDOM_EFFECTS, "random effects")
+        self.coefficients = self.design.coefficients
         self.vocabulary = Vocabulary.of_parameters(self.design.names, self.design.margins)
         self.subjects = len(self.rows[random.group].levels)
         self._outcome, self._subject = self.rows[parsed.outcome], self.rows[random.group].codes
@@ -164,18 +165,19 @@ class Multilevel(Model):
         )
 
     def running_statistics(self) -> tuple[NDArray[np.intp], Statistics]:
-        """Numbers of subjects, in the order of their first rows, and the statistics after each."""
+        """Numbers of rows, and statistics, as subjects arrive in the order of their first rows."""
         _, first_rows = np.unique(self._subject, return_index=True)
         arrival = np.argsort(np.argsort(first_rows))[self._subject]
         steps = min(max(int(RUNNING_VALUES / self.design.matrix.size), 5), self.subjects)
-        sizes = np.unique(np.ceil(np.arange(1, steps + 1) * self.subjects / steps).astype(np.intp))
-        return sizes, self.statistics_for(self._outcome[None], arrival < sizes[:, None])
+        arrived = np.arange(1, steps + 1) * self.subjects // steps
+        observed = arrival < arrived[:, None]
+        return observed.sum(axis=1), self.statistics_for(self._outcome[None], observed)
 
     def encompass(
         self, hypotheses: Sequence[Hypothesis], statistics: Statistics, prior: MultilevelPrior
     ) -> Encompassing:
         normal, settings = coefficient_prior(
-            self.design.coefficients,
+            self.coefficients,
             hypotheses,
             *statistics.estimates(),
             statistics.unit_variance(),
@@ -185,20 +187,20 @@ class Multilevel(Model):
         )
         residual, random = statistics.variances()
         variances = {
-            "df": _positive("df", prior.df, np.ones_like(residual)),
-            "scale": _positive("scale", prior.scale, residual),
-            "random_df": _positive("random_df", prior.random_df, np.ones_like(residual)),
-            "random_scale": self._random_scale(prior.random_scale, random),
+            "df": positive_or("df", prior.df, np.ones_like(residual)),
+            "scale": positive_or("scale", prior.scale, residual),
+            "random_df": positive_or("random_df", prior.random_df, np.ones_like(residual)),
         }
-        posterior = posterior_of(statistics, normal, **variances)
+        given = None if prior.random_scale is None else self._random_scale(prior.random_scale)
+        posterior = posterior_of(statistics, normal, **variances, random_scale=given)
+        variances["random_scale"] = (
+            random if given is None else np.broadcast_to(given, random.shape)
+        )
         failed = (statistics.fault != 0) | self._is_improper(statistics, variances["random_df"])
 
         def blanked(leaf: Floats) -> Floats:
             return np.where(failed.reshape(-1, *[1] * (leaf.ndim - 1)), np.nan, leaf)
 
-        posterior = posterior._replace(
-            centre=blanked(posterior.centre), guess_mean=blanked(posterior.guess_mean)
-        )
         # tree.map would sort the fields and terms.
         used = {
             name: {term: blanked(leaf) for term, leaf in value.items()}
@@ -206,15 +208,10 @@ class Multilevel(Model):
             else blanked(value)
             for name, value in (settings | variances).items()
         }
-        return Encompassing(normal, posterior, used)
+        return Encompassing(normal, posterior._replace(centre=blanked(posterior.centre)), used)
 
-    def is_prior_dependent(self, hypothesis: Hypothesis, encompassing: Encompassing) -> bool:
-        return not is_objective(hypothesis, prior_class(encompassing.prior))
-
-    def _random_scale(self, value: ArrayLike | None, default: Floats) -> Floats:
-        if value is None:
-            return default
-        q = default.shape[-1]
+    def _random_scale(self, value: ArrayLike) -> Floats:
+        q = len(self.random_design.names)
         given = np.asarray(value, dtype=object)
         if given.shape not in ((), (q,), (q, q)):
             raise InputError(
@@ -230,7 +227,7 @@ class Multilevel(Model):
                 f"The prior's random_scale is {value!r}; like a covariance matrix, it must be "
                 "symmetric and positive definite."
             )
-        return np.broadcast_to((matrix + matrix.T) / 2, default.shape)
+        return (matrix + matrix.T) / 2
 
     def _is_improper(self, statistics: Statistics, random_df: Floats) -> NDArray[np.bool_]:
         """Below q - 1 degrees of freedom the prior is improper, and subjects must make up for it."""
@@ -243,9 +240,3 @@ class Multilevel(Model):
                 f"random_df to {q}, or take a random effect out."
             )
         return improper
-
-
-def _positive(name: str, value: float | None, default: Floats) -> Floats:
-    if value is None:
-        return default
-    return np.full_like(default, require_number(f"The prior's {name}", value, positive=True))

@@ -1,7 +1,8 @@
 """The mode and curvature of the variances' posterior, by Fisher scoring on the host.
 
 With a flat prior this is REML. The derivatives are in closed form, so nothing is compiled. V moves
-as L (I + E) L', for a root L of itself and a symmetric E, which no choice of units can affect.
+along its principal axes: each axis's variance given the longer ones, and its slopes on those. No
+choice of units affects such steps, and they can turn a V that is nearly singular.
 """
 
 from typing import NamedTuple
@@ -21,7 +22,10 @@ SHRINK = 0.05  # the most that a step may shrink a variance by
 
 
 class Fit(NamedTuple):
-    """All that is known at one value of the variances. Derivatives are in (log sigma^2, E)."""
+    """All that is known at one value of the variances.
+
+    Derivatives are in log sigma^2, then by rows in the lower triangle of slopes and log variances.
+    """
 
     residual: Floats  # sigma^2
     root: Floats  # L: the principal axes of V, longest first
@@ -38,6 +42,11 @@ class Fit(NamedTuple):
     def random(self) -> Floats:
         return self.root @ self.root.mT
 
+    @property
+    def log_mass(self) -> Floats:
+        """Of the posterior hereabouts, by Laplace's approximation."""
+        return self.log_density - np.linalg.slogdet(self.curvature).logabsdet / 2
+
 
 def find_mode(data: Data, prior: Prior, residual: Floats, random: Floats) -> Fit:
     """Climb from sigma^2 and V. Each item stops by itself, whatever else is in the batch."""
@@ -49,8 +58,10 @@ def find_mode(data: Data, prior: Prior, residual: Floats, random: Floats) -> Fit
         items = np.flatnonzero(np.sum(step * fit.gradient, axis=1) > TOLERANCE)
         if not len(items):
             break
-        change, axes = np.linalg.eigh(np.tensordot(step[items, 1:], directions, 1))
-        root = fit.root[items] @ axes * np.sqrt(np.maximum(1 + change, SHRINK))[:, None]
+        triangle = np.tril(np.tensordot(step[items, 1:], directions, 1))
+        growth = np.maximum(1 + triangle.diagonal(axis1=1, axis2=2), SHRINK)[:, None]
+        slopes = np.tril(triangle, -1) + np.eye(triangle.shape[-1])
+        root = fit.root[items] @ slopes * np.sqrt(growth)
         trial = evaluate(
             *((data, prior) if len(items) == len(length) else take((data, prior), items)),
             fit.residual[items] * np.maximum(1 + step[items, 0], SHRINK),
@@ -112,14 +123,12 @@ def evaluate(data: Data, prior: Prior, residual: Floats, random: Floats) -> Fit:
 
     # Where the data press a variance against its prior, the pressure adds to the curvature.
     slopes, axes = np.linalg.eigh(score)
-    pressure = random_scale / 2 + axes * np.maximum(-slopes, 0)[:, None] @ axes.mT
+    pressure = axes * np.maximum(-slopes, 0)[:, None] @ axes.mT
     information = _information(data.n, count, weights, weighted, reliability)
     curvature = information.copy()
     curvature[:, 0, 0] += prior.df * prior.scale / residual / 2 + np.maximum(-residual_score, 0)
-    curvature[:, 1:, 1:] += np.tensordot(
-        pressure, directions[:, None] @ directions, ([1, 2], [2, 3])
-    )
-    curvature += 1e-12 * np.eye(gradient.shape[1]) * (1 + curvature)
+    curvature[:, 1:, 1:] += _added_curvature(random_scale, pressure)
+    curvature += 1e-12 * np.eye(gradient.shape[1]) * (1e-12 + curvature)
     informed = implied - np.sum(weighted.mT @ absorbed @ weighted, axis=1)
     fit = Fit(
         residual, root, log_density, gradient, information, curvature, mean, covariance, informed
@@ -160,6 +169,16 @@ def _information(
     information[:, 0, 1:] = information[:, 1:, 0] = mixed
     information[:, 1:, 1:] = directions @ pairs.reshape(items, q * q, q * q) @ directions.T
     return information / 2
+
+
+def _added_curvature(random_scale: Floats, pressure: Floats) -> Floats:
+    """The prior ties the slopes of one row together, and the pressure those of one column."""
+    rows, columns = np.tril_indices(pressure.shape[-1])
+    in_rows = (rows[:, None] == rows) * random_scale[:, columns[:, None], columns]
+    in_columns = (columns[:, None] == columns) * pressure[:, rows[:, None], rows]
+    is_slope = rows > columns
+    weights = np.outer(is_slope, is_slope) + np.diag(~is_slope) / 2
+    return weights * (in_rows + 2 * in_columns)
 
 
 def _weighted_squares(units: Subjects | Patterns, weights: Floats) -> Floats:

@@ -6,9 +6,9 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxenc.batch import take
+from jaxenc.batch import put, take
 from jaxenc.distributions.gaussian import Gaussian
-from jaxenc.distributions.multilevel import MultilevelPosterior
+from jaxenc.distributions.multilevel import Funnel, MultilevelPosterior
 from jaxenc.models.multilevel_fit import Fit, Floats, evaluate, find_mode, rough_variances
 from jaxenc.models.multilevel_products import pooled
 from jaxenc.models.multilevel_statistics import Statistics
@@ -24,9 +24,12 @@ def posterior_of(
     df: Floats,
     scale: Floats,
     random_df: Floats,
-    random_scale: Floats,
+    random_scale: Floats | None,
 ) -> MultilevelPosterior:
-    """The prior's fields are batches, in the user's units."""
+    """The prior's fields are batches, in the user's units.
+
+    A `random_scale` of None is the estimate of V, which in those units may be singular to rounding.
+    """
     data, units = pooled(statistics.data), statistics.units
     gaps = np.concatenate([units.basis, (normal.mean - units.origin)[..., None]], axis=-1)
     whitened = np.linalg.solve(np.linalg.cholesky(normal.covariance), gaps)
@@ -36,14 +39,17 @@ def posterior_of(
         df,
         scale / units.outcome**2,
         random_df,
-        inverse @ random_scale @ inverse.mT,
+        statistics.random if random_scale is None else inverse @ random_scale @ inverse.mT,
     )
-    mode, rivals = _modes(statistics, normal, data, prior)
+    mode, places = _modes(statistics, normal, data, prior)
     funnel = _funnel(mode, data)
+    guess_mean, guess_factor = _guess(mode, places, funnel)
     spread = np.sqrt(np.sum(units.basis @ mode.covariance * units.basis, axis=-1))
     return MultilevelPosterior(
         *_standardised(data, prior, mode),
-        *_guess(mode, rivals, funnel),
+        guess_mean,
+        guess_factor,
+        np.linalg.inv(guess_factor),
         funnel,
         mode=mode.mean,
         basis=units.basis / spread[..., None],
@@ -55,7 +61,7 @@ def posterior_of(
 def _modes(
     statistics: Statistics, normal: Gaussian, data: Data, prior: Prior
 ) -> tuple[Fit, list[Fit]]:
-    """The highest mode, and other places that may hold some of the posterior."""
+    """The heaviest mode, and all the places that may hold some of the posterior."""
     subjects = data.subjects.count.sum(axis=1)[:, None, None]
     random_df = prior.random_df[:, None, None]
     first = find_mode(
@@ -64,17 +70,18 @@ def _modes(
         (data.n * statistics.residual + prior.df * prior.scale) / (data.n + prior.df),
         (subjects * statistics.random + prior.random_scale) / (subjects + random_df),
     )
-    fits = [first]
+    modes, shoulders = [first], []
+    absent = first._replace(log_density=np.full_like(data.n, -np.inf))
     for wanted, residual, random in _other_starts(statistics, normal, data, prior):
         if wanted.any():
             arguments = take((data, prior, residual, random), wanted)
-            for found in evaluate(*arguments), find_mode(*arguments):
-                fits.append(jax.tree.map(np.copy, first))
-                for leaf, part in zip(fits[-1], found, strict=True):
-                    leaf[wanted] = part
-    highest = np.argmax(np.nan_to_num([fit.log_density for fit in fits], nan=-np.inf), axis=0)
+            # A start that is no mode may yet lie on a broad shoulder.
+            shoulders.append(put(absent, wanted, evaluate(*arguments)))
+            modes.append(put(absent, wanted, find_mode(*arguments)))
+    highest = np.argmax(np.nan_to_num([fit.log_mass for fit in modes], nan=-np.inf), axis=0)
     items = np.arange(len(highest))
-    return jax.tree.map(lambda *leaves: np.stack(leaves)[highest, items], *fits), fits
+    mode = jax.tree.map(lambda *leaves: np.stack(leaves)[highest, items], *modes)
+    return mode, modes + shoulders
 
 
 def _other_starts(
@@ -100,40 +107,48 @@ def _other_starts(
         yield far_smaller, statistics.residual, axes @ random @ axes.mT
 
 
-def _funnel(mode: Fit, data: Data) -> Floats:
-    """A slope in V is pinned regardless of its row's variance where the data's noise pins it."""
-    q = mode.root.shape[-1]
+def _funnel(mode: Fit, data: Data) -> Funnel:
     from_data = np.zeros_like(mode.root)
-    shares = (mode.information / np.abs(mode.curvature).clip(1e-300)).diagonal(axis1=1, axis2=2)
-    from_data[:, *np.tril_indices(q)] = shares[:, 1:]
+    information, curvature = (
+        matrix.diagonal(axis1=1, axis2=2)[:, 1:] for matrix in (mode.information, mode.curvature)
+    )
+    from_data[:, *np.tril_indices(mode.root.shape[-1])] = information / curvature
     subjects = data.subjects.count.sum(axis=1, keepdims=True)
-    noise = 1 - mode.informed.diagonal(axis1=1, axis2=2) / subjects
-    return np.tril(from_data * noise[..., None], -1)
+    reliability = np.clip(mode.informed.diagonal(axis1=1, axis2=2) / subjects, 0, 1)
+    return Funnel(
+        *np.broadcast_arrays(np.tril(from_data, -1), reliability[..., None], reliability[:, None])
+    )
 
 
-def _guess(mode: Fit, rivals: list[Fit], funnel: Floats) -> tuple[Floats, Floats]:
-    """Laplace's approximation, stretched to reach the rivals as far as they are likely."""
+def _guess(mode: Fit, places: list[Fit], funnel: Funnel) -> tuple[Floats, Floats]:
+    """Laplace's approximation, stretched over the other places more than their mass deserves."""
     q = mode.root.shape[-1]
     rows, columns = np.tril_indices(q)
     covariance = np.linalg.inv(mode.curvature)
     # The mode was found without the Jacobian, and a log variance's mean lies above its mode.
     pull = np.zeros(mode.gradient.shape)
-    pull[:, 1 + np.flatnonzero(rows == columns)] = (q - np.arange(q) - funnel.sum(axis=-1)) / 2
-    mean = (covariance @ pull[..., None])[..., 0]
+    pull[:, 1 + np.flatnonzero(rows == columns)] = (
+        (q - np.arange(q)) / 2
+        - np.sum(funnel.from_data * (1 - funnel.row_reliability), axis=2) / 2
+        - np.sum(funnel.from_data * (1 - funnel.column_reliability), axis=1)
+    )
 
-    for rival in rivals[len(rivals) == 1 :]:
-        relative = np.linalg.solve(mode.root, rival.root)
-        root = np.linalg.inv(np.linalg.qr(relative.mT, mode="r").mT)
-        pivots = root.diagonal(axis1=1, axis2=2)[..., None]
-        slopes = -root * np.sign(pivots) / np.abs(pivots) ** funnel
-        triangle = np.where(np.eye(q), -np.log(pivots**2), slopes)
-        place = np.column_stack(
-            [np.log(rival.residual / mode.residual), triangle[:, rows, columns]]
-        )
-        odds = np.nan_to_num(np.exp((rival.log_density - mode.log_density) / 2))[:, None]
-        mean += odds**2 / 4 * place
-        covariance += (odds / 4 * place)[:, None] * place[..., None]
-    return mean, np.linalg.cholesky(covariance)
+    log_odds = np.stack([place.log_mass - mode.log_mass for place in places], axis=1)
+    weights = np.nan_to_num(np.exp(np.minimum(log_odds, 0) / 2))[:, None]
+    weights /= weights.sum(axis=-1, keepdims=True)
+    points = np.stack([_nuisance_of(place, mode, funnel) for place in places], axis=1)
+    mean = weights @ points
+    between = (weights * (points - mean).mT) @ (points - mean)
+    return (mean + pull[:, None] @ covariance)[:, 0], np.linalg.cholesky(covariance + between)
+
+
+def _nuisance_of(place: Fit, mode: Fit, funnel: Funnel) -> Floats:
+    root = np.linalg.inv(np.linalg.qr(np.linalg.solve(mode.root, place.root).mT, mode="r").mT)
+    pivots = root.diagonal(axis1=1, axis2=2)[..., None]
+    slopes = -root * np.sign(pivots) / funnel.spread(pivots**-2, pivots.mT**-2)
+    triangle = np.where(np.eye(root.shape[-1]), -np.log(pivots**2), slopes)
+    lower = triangle[:, *np.tril_indices(root.shape[-1])]
+    return np.column_stack([np.log(place.residual / mode.residual), lower])
 
 
 def _standardised(data: Data, prior: Prior, mode: Fit) -> tuple[Data, Prior]:

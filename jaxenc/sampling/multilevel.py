@@ -64,9 +64,8 @@ class Coefficients(NamedTuple):
 
 
 def coefficients_given(data: Data, prior: Prior, variances: Variances) -> Coefficients:
-    q, size = len(variances.root), len(data.within)
     relative_root = small.invert_lower(variances.root) * jax.lax.rsqrt(variances.residual)
-    a, b = np.tril_indices(q)
+    a, b = np.tril_indices(len(relative_root))
 
     def weigh(block: Subjects | Patterns) -> tuple[Array, Array]:
         # Q'y has covariance sigma^2 (I + R V R' / sigma^2). Its inverse weighs the cross-products.
@@ -74,8 +73,7 @@ def coefficients_given(data: Data, prior: Prior, variances: Variances) -> Coeffi
         root = small.inverse_root(small.identity_like(spread) + small.gram(small.transpose(spread)))
         weights = small.gram(root)[a, b]
         half_sum = jnp.tensordot(_products(block, a, b), weights, ([0, 1], [1, 0]))
-        log_roots = jnp.log(math.prod(root[k, k] for k in range(q)))  # type: ignore[misc]
-        return half_sum, block.count @ log_roots
+        return half_sum, block.count @ small.log_determinant(root)
 
     half_sum, log_roots = _sum_by_blocks(weigh, data.patterns or data.subjects)
     squares = data.within[..., None] + half_sum + small.transpose(half_sum)
@@ -84,63 +82,64 @@ def coefficients_given(data: Data, prior: Prior, variances: Variances) -> Coeffi
     log_likelihood = (
         log_roots
         - data.n / 2 * jnp.log(variances.residual)
-        + jnp.sum(jnp.log(small.diagonal(root)[: size - 1]), axis=0)
+        + small.log_determinant(root[:-1, :-1])
         - 0.5 / root[-1, -1] ** 2
     )
     mean = -root[-1, :-1] / root[-1, -1]
     return Coefficients(log_likelihood, mean, small.transpose(root[:-1, :-1]))
 
 
-def draw_variances(
-    key: Array, data: Data, prior: Prior, variances: Variances, coefficients: Array
-) -> tuple[Variances, Array]:
-    """Gibbs steps for the random effects, and then for sigma^2 and V given those.
-
-    Also says which chains drew them. The others must keep the variances that they had.
-    """
-    q, _, chains = variances.root.shape
-    effects_key, normal_key, uniform_key = jax.random.split(key, 3)
-    effect_squares, squares = _draw_effects(effects_key, data, variances, coefficients)
-
-    # Bartlett's triangle gives V; its diagonal and sigma^2 need chi-squares.
-    normals = variates.normal(normal_key, (q * q + 1, chains)).astype(squares.dtype)
-    triangle = normals[1:].reshape(q, q, chains)
-    random_df = prior.random_df + data.subjects.count.sum() - np.arange(q)[::-1]
-    gammas, accepted = variates.propose_gamma(
-        jnp.append(prior.df + data.n, random_df)[:, None] / 2,
-        normals[np.r_[0, 1 + (q + 1) * np.arange(q)]],
-        variates.uniform(uniform_key, (q + 1, chains)),
-    )
-    bartlett = triangle * np.tri(q, k=-1)[..., None]
-    bartlett += small.identity_like(triangle) * jnp.sqrt(2 * gammas[1:])
-    root = small.inverse_root(prior.random_scale[..., None] + effect_squares)
-    residual = (prior.df * prior.scale + squares) / (2 * gammas[0])
-    return Variances(residual, small.product(bartlett, root)), accepted.all(axis=0)
-
-
-def _draw_effects(
+def draw_effects(
     key: Array, data: Data, variances: Variances, coefficients: Array
 ) -> tuple[Array, Array]:
     """Draw every subject's u. Returns the sum of u u' and the sum of squared residuals."""
     contrast = jnp.concatenate([-coefficients, jnp.ones_like(coefficients[:1])])
     relative_precision = small.gram(variances.root) * variances.residual
+    sigma = jnp.sqrt(variances.residual)
 
     def draw(numbered: tuple[Array, Subjects]) -> tuple[Array, Array]:
         numbers, block = numbered
         design = _by_subject(block.design)
         gap = block.between.swapaxes(0, 1) @ contrast
         root = small.inverse_root(small.gram(design) + relative_precision[:, :, None])
+        pull = small.times(small.transpose(design), gap)
         noise = variates.normal(jax.random.fold_in(key, numbers[0]), gap.shape)
-        whitened = small.times(root, small.times(small.transpose(design), gap))
-        effects = small.times(
-            small.transpose(root), whitened + jnp.sqrt(variances.residual) * noise
-        )
+
+        # A loop, as XLA would otherwise draw the noise anew for each use of the effects.
+        def add_axis(effects: Array, axis: tuple[Array, Array]) -> tuple[Array, None]:
+            row, normals = axis
+            return effects + row * (small.times(row[None], pull) + sigma * normals), None
+
+        effects, _ = jax.lax.scan(add_axis, jnp.zeros_like(gap), (root, noise))
         residuals = gap - small.times(design, effects)
-        return block.count @ (effects[:, None] * effects), jnp.sum(residuals**2, axis=(0, 1))
+        squares = effects[:, None] * effects * block.count[:, None]
+        return squares.sum(axis=2), jnp.sum(residuals**2, axis=(0, 1))
 
     numbers = jnp.arange(len(data.subjects.count), dtype=jnp.uint32)
     effect_squares, between = _sum_by_blocks(draw, (numbers, data.subjects))
     return effect_squares, between + jnp.sum(contrast * (data.within @ contrast), axis=0)
+
+
+def draw_variances(
+    normals: Array, uniforms: Array, data: Data, prior: Prior, effect_squares: Array, squares: Array
+) -> tuple[Variances, Array]:
+    """sigma^2 and V given the sums of `draw_effects`, from q^2 + 1 normals and q + 1 uniforms.
+
+    Also says which chains drew them. The others must keep the variances that they had.
+    """
+    q = len(effect_squares)
+    random_df = prior.random_df + data.subjects.count.sum() - np.arange(q)[::-1]
+    gammas, accepted = variates.propose_gamma(
+        jnp.append(random_df, prior.df + data.n)[:, None] / 2,
+        jnp.concatenate([normals[: -1 : q + 1], normals[-1:]]),
+        uniforms,
+    )
+    # Bartlett's triangle: normals below the diagonal, and the roots of chi-squares on it.
+    bartlett = normals[:-1].reshape(q, q, -1) * np.tri(q, k=-1)[..., None]
+    bartlett += small.identity_like(bartlett) * jnp.sqrt(2 * gammas[:-1])
+    root = small.inverse_root(prior.random_scale[..., None] + effect_squares)
+    residual = (prior.df * prior.scale + squares) / (2 * gammas[-1])
+    return Variances(residual, small.product(bartlett, root)), accepted.all(axis=0)
 
 
 def _products(block: Subjects | Patterns, a: np.ndarray, b: np.ndarray) -> Array:

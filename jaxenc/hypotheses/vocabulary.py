@@ -24,6 +24,8 @@ OFFERED = 6  # names listed in a message
 class Vocabulary(ABC):
     """Names, made of columns and their levels, with the affine form that each stands for."""
 
+    remark = ""  # a sentence for whoever writes a name that is not here
+
     def __init__(self, parts: Iterable[Part]) -> None:
         self._parts = dict.fromkeys(parts)
         self._columns = {value_of(column): column for column, _ in self._parts}
@@ -103,7 +105,7 @@ class Vocabulary(ABC):
         offer = near_matches(text, known + bare) or f" The names are {_listed(known)}."
         if levels:
             offer += f" The levels of {column} are {_listed(levels)}."
-        return InputError(f"{text} is not a name in this model.{offer}")
+        return InputError(f"{text} is not a name in this model.{offer} {self.remark}".strip())
 
 
 class ParameterVocabulary(Vocabulary):

@@ -122,8 +122,8 @@ class Comparison(Reportable):
         }
 
 
-@dataclass(frozen=True)
-class BayesFactorMatrix:
+@dataclass(frozen=True, repr=False)
+class BayesFactorMatrix(Reportable):
     """`matrix["H1", "H2"]` is the Bayes factor of H1 against H2.
 
     The entries of the `bounded` hypotheses rest on a bound, not on an estimate.

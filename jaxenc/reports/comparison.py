@@ -49,7 +49,7 @@ def describe_comparison(data: Mapping[str, Any]) -> Document:
 
 
 def comparison_records(data: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """A flat record for each row, with the logs' own values beside them where a float holds them."""
+    """A flat record for each row, with the values of its logs where a float holds them."""
 
     def value(log: float | None) -> float | None:
         return math.exp(log) if log is not None and abs(log) < 708 else None
@@ -73,6 +73,35 @@ def describe_summary(data: Mapping[str, Any]) -> Document:
     under = f"under {data['hypothesis']}" if data["hypothesis"] else "without constraints"
     table = Table(("Name", "Mean", "SD", "2.5%", "97.5%"), list(map(cells, data["parameters"])))
     return Document([[f"The posterior {under}"], table, ["Write hypotheses with these names."]])
+
+
+def describe_intraclass(summary: Mapping[str, Any]) -> Document:
+    return Document([["The one parameter is rho.", *_intraclass(summary)]])
+
+
+def describe_matrix(data: Mapping[str, Any]) -> Document:
+    names, bounded = data["names"], data["bounded"]
+
+    def cell(row: int, column: int) -> str:
+        if row != column and {names[row], names[column]} & set(bounded):
+            return digits.ABSENT
+        return digits.from_log(data["log_bf"][row][column], data["log_bf_se"][row][column])
+
+    places = range(len(names))
+    rows = [[names[row], *(cell(row, column) for column in places)] for row in places]
+    unknown = [f"{name} is left out: its Bayes factor is only bounded." for name in bounded]
+    title = "Bayes factors of each row against each column"
+    return Document([[title], Table(["", *names], rows), unknown])
+
+
+def matrix_records(data: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "against": rival}
+        | {field: data[field][row][column] for field in ("log_bf", "log_bf_se")}
+        | {"bounded": name in data["bounded"] or rival in data["bounded"]}
+        for row, name in enumerate(data["names"])
+        for column, rival in enumerate(data["names"])
+    ]
 
 
 def headline(model: str, n: int | None, dropped: int) -> str:
@@ -134,8 +163,8 @@ def _intraclass(summary: Mapping[str, Any]) -> list[str]:
     return [
         f"BF21, for M2 (rho free) against M1 (rho = 0), is {digits.from_log(summary['log_bf21'])}.",
         f"With equal prior odds, the probability of M1 is {first} and that of M2 is {second}.",
-        f"Under M2, rho has posterior mean {mean} and {summary['level']:.0%} interval "
-        f"[{lower}, {upper}].",
+        f"Under {summary.get('hypothesis') or 'M2'}, rho has posterior mean {mean} and "
+        f"{summary['level']:.0%} interval [{lower}, {upper}].",
     ]
 
 

@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from jaxenc.reports.comparison import comparison_records, describe_comparison, describe_summary
+from jaxenc.reports import comparison, series, studies
 from jaxenc.reports.document import Document
-from jaxenc.reports.series import describe_series
-from jaxenc.reports.studies import describe_plan, describe_study
 
 
 class Content(NamedTuple):
@@ -14,19 +12,21 @@ class Content(NamedTuple):
     table: Callable[[Any], Any]  # records, or a mapping of columns
 
 
+def _of_plain_data(document: Callable[[Any], Document], table: Callable[[Any], Any]) -> Content:
+    return Content(
+        lambda result: document(result.to_dict()), lambda result: table(result.to_dict())
+    )
+
+
 # By class name, so that printing a comparison does not import the studies.
 CONTENTS = {
-    "Comparison": Content(
-        lambda result: describe_comparison(result.to_dict()),
-        lambda result: comparison_records(result.to_dict()),
-    ),
-    "Summary": Content(
-        lambda result: describe_summary(result.to_dict()),
-        lambda result: result.to_dict()["parameters"],
-    ),
-    "Series": Content(describe_series, lambda series: series.columns()),
-    "StudyResult": Content(describe_study, lambda study: study.rows),
-    "Plan": Content(describe_plan, lambda plan: plan.rows),
+    "Comparison": _of_plain_data(comparison.describe_comparison, comparison.comparison_records),
+    "BayesFactorMatrix": _of_plain_data(comparison.describe_matrix, comparison.matrix_records),
+    "Summary": _of_plain_data(comparison.describe_summary, lambda data: data["parameters"]),
+    "IntraclassSummary": _of_plain_data(comparison.describe_intraclass, lambda data: [data]),
+    "Series": Content(series.describe_series, lambda result: result.columns()),
+    "StudyResult": Content(studies.describe_study, lambda result: result.rows),
+    "Plan": Content(studies.describe_plan, lambda result: result.rows),
 }
 
 

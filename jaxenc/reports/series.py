@@ -18,7 +18,7 @@ SUBJECTS = {
 
 
 class Layout:
-    """A series' tidy table, folded to a row for each comparison and a column for each hypothesis."""
+    """A series' fields as arrays: a row for each comparison, a column for each hypothesis."""
 
     def __init__(self, series: Any) -> None:
         self.kind, self.names, self.size = series.kind, series.names, len(series)
@@ -89,6 +89,6 @@ def _caveats(layout: Layout, shown: int) -> list[str]:
         "Bayes factors with < or > are 95% bounds, not estimates.": any(
             layout["log_bf_bound"].flat
         ),
-        f"{imprecise:,} Bayes factors fell short of the precision, and have fewer digits.": imprecise,
+        f"{imprecise:,} Bayes factors fell short of the precision.": imprecise,
     }
     return [sentence for sentence, applies in caveats.items() if applies]

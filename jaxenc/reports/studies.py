@@ -46,7 +46,7 @@ def describe_study(study: Any) -> Document:
 def describe_plan(plan: Any) -> Document:
     keys = list(dict.fromkeys([*plan.varied, "hypothesis", "against", plan.size_column, "n_total"]))
     rows = [[*(setting(row[key]) for key in keys), _share(row, "power")] for row in plan.rows]
-    aim = f"the Bayes factor exceeds {plan.threshold:g} in at least {100 * plan.power:g}% of data sets"
+    aim = f"BF > {plan.threshold:g} in at least {100 * plan.power:g}% of data sets"
     if plan.size is None:
         verdict = "Where no size is shown, max_size is too small; the power is that at max_size."
     else:

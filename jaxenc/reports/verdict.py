@@ -14,7 +14,7 @@ GRADES = {
     3: "positive evidence",
     1: "evidence not worth more than a bare mention",
 }
-SCALE = "Evidence is graded as by Kass and Raftery (1995): positive from 3, strong from 20, very strong from 150."
+SCALE = "Kass and Raftery (1995) call a factor of 3 positive, 20 strong and 150 very strong."
 UNCONSTRAINED = "the unconstrained model"
 NEAR_CEILING = math.log(0.95)  # of the fit
 MOST_SENTENCES = 5
@@ -30,7 +30,7 @@ def verdicts(rows: Sequence[Row]) -> list[str]:
         if _is_at_ceiling(row):
             ceiling = from_log(-row["log_complexity"], row["log_complexity_se"])
             sentences += [
-                f"That is at or near its ceiling, 1/complexity = {ceiling}, which no data can pass.",
+                f"That is near its ceiling, 1/complexity = {ceiling}, which no data can pass.",
                 _favours(row["name"], "its complement", *_estimate(row, "log_bf_complement")),
             ]
     if len(ranked) > 1 and not any("log_bf" in row["bounds"] for row in ranked[:2]):

@@ -1,4 +1,4 @@
-"""Matplotlib figures of results. They use no pyplot state, so they work in any thread or program."""
+"""Matplotlib figures of results. They use no pyplot state, so they work in any program."""
 
 from importlib.util import find_spec
 
@@ -25,4 +25,8 @@ DRAWINGS = {
 
 
 def plot(result: Any, path: Target = None) -> Figure:
+    if type(result).__name__ not in DRAWINGS:
+        raise InputError(
+            f"A {type(result).__name__} has no plot. Plot the comparison, or use plot_posterior."
+        )
     return saved(DRAWINGS[type(result).__name__](result), path)

@@ -103,7 +103,7 @@ def draw_series(series: Any) -> Figure:
 
 
 def _abscissa(layout: Layout, panels: tuple[Axes, Axes]) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Labels the x axes. Returns the comparisons' order, their positions, and if lines join them."""
+    """Labels the x axes. Returns the points' order and positions, and whether to join them."""
     everyone = np.arange(layout.size)
     if layout.kind == "accumulate":
         for panel in panels:

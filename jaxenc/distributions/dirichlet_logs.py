@@ -16,12 +16,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from jaxenc.distributions.dirichlet_atoms import Cells, expand, shares_of
 from jaxenc.hypotheses.region import Affine, Call, Constraint, Share, Variable
 
 Rows = tuple[int, ...]
 ROUNDING = 1e-14
+UNROLLED = 4
 
 
 def log_margins(
@@ -54,34 +56,54 @@ def _log_ratios(
                     log_coefficients.append(math.log(abs(coefficient)))
             sides.append(tuple(range(first, len(monomials))))
     log_atoms = _log_sums(logs, list(map(rows_of, atoms)))
-    log_terms = _gather(log_atoms, monomials, 0.0).sum(axis=0) + np.reshape(
-        log_coefficients, (-1, 1)
-    )
-    log_sides = _log_sums(log_terms, sides)
+    log_products = _fold(jnp.add, *_padded(log_atoms, monomials, 0.0))
+    log_sides = _log_sums(log_products + np.reshape(log_coefficients, (-1, 1)), sides)
     return log_sides[::2] - log_sides[1::2]
 
 
-def _gather(values: Array, sets: Sequence[Rows], padding: float) -> Array:
-    """(largest set, sets, chains): the rows of each set."""
-    index = np.full((max(1, 0, *map(len, sets)), len(sets)), -1)
+def _padded(values: Array, sets: Sequence[Rows], padding: float) -> tuple[Array, NDArray]:
+    """The values, and a (largest set, sets) index whose spare places point to a row of padding."""
+    index = np.full((max([1, *map(len, sets)]), len(sets)), len(values), np.int32)
     for column, rows in enumerate(sets):
         index[: len(rows), column] = rows
-    if (index < 0).any():
+    if (index == len(values)).any():
         values = jnp.pad(values, ((0, 1), (0, 0)), constant_values=padding)
-    return values[index]
+    return values, index
+
+
+def _fold(
+    combine: Callable[[Array, Array], Array],
+    values: Array,
+    index: NDArray,
+    term: Callable[[Array], Array] = lambda rows: rows,
+) -> Array:
+    """Reduce each column of `index`. On a CPU this is many times faster than a gather and a sum."""
+
+    def take_in(total: Array, rows: Array) -> tuple[Array, None]:
+        return combine(total, term(values.at[rows].get(mode="promise_in_bounds"))), None
+
+    unroll = True if len(index) <= UNROLLED else 1
+    return jax.lax.scan(take_in, term(values[index[0]]), index[1:], unroll=unroll)[0]
 
 
 def _log_sums(logs: Array, sets: Sequence[Rows]) -> Array:
     """The log of the sum of each set of rows. Sets of like size go together, to save padding."""
+
+    def log_sum(values: Array, index: NDArray) -> Array:
+        top = _fold(jnp.maximum, values, index)
+        if len(index) == 1:
+            return top
+        top = jnp.maximum(top, -1e300)
+        return top + jnp.log(_fold(jnp.add, values, index, lambda rows: jnp.exp(rows - top)))
+
     if not sets:
         return logs[:0]
     by_size = defaultdict(list)
     for position, rows in enumerate(sets):
         by_size[math.ceil(math.log(max(len(rows), 1), 4))].append(position)
-    sums = []
-    for positions in by_size.values():
-        terms = _gather(logs, [sets[position] for position in positions], -jnp.inf)
-        sums.append(jax.nn.logsumexp(terms, axis=0) if len(terms) > 1 else terms[0])
+    sums = [
+        log_sum(*_padded(logs, [sets[i] for i in alike], -jnp.inf)) for alike in by_size.values()
+    ]
     return jnp.concatenate(sums)[np.argsort(np.concatenate(list(by_size.values())))]
 
 

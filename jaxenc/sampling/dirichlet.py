@@ -1,7 +1,5 @@
 """The independent gamma variables behind a Dirichlet distribution, a row for each shape."""
 
-from functools import reduce
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +8,7 @@ from jax.custom_batching import custom_vmap
 from jax.scipy.special import log_ndtr
 
 from jaxenc.sampling import variates
+from jaxenc.sampling.numerics import sum_of_rows
 
 # Smaller gammas underflow or vanish in sums, and larger ones vary in too few of float32's digits.
 PLAIN_SHAPES = (0.3, 1e6)
@@ -59,8 +58,7 @@ def draw_gammas(key: Array, shape: Array, chains: int, in_logs: Array) -> tuple[
     is_general = in_logs | in_any_item(shape.min() < 1)
     branch = jnp.where(is_general, 2, in_any_item(shape.max() > 1))
     draws = jax.lax.switch(branch, [exponential, from_one, of_any_shape])
-    total = reduce(jnp.add, draws) if len(shape) <= FEW_ROWS else draws.sum(axis=0)
-    return draws, ~jnp.isnan(total)
+    return draws, ~jnp.isnan(sum_of_rows(draws))
 
 
 def _cube_root_excess(key: Array, shape: Array, chains: int) -> Array:
@@ -97,7 +95,7 @@ def log_gammas_from_normals(shape: Array, z: Array) -> tuple[Array, Array]:
         return jax.tree.map(lambda *pair: jnp.where(column <= 1, *pair), small, large)
 
     logs, log_weights = jax.lax.cond(shape.min() <= 1, with_small, lambda: large)
-    return logs, log_weights.sum(axis=0)
+    return logs, sum_of_rows(log_weights)
 
 
 def _from_cube(shape: Array, z: Array) -> tuple[Array, Array]:
@@ -106,7 +104,7 @@ def _from_cube(shape: Array, z: Array) -> tuple[Array, Array]:
     w = z * jax.lax.rsqrt(9 * d)
     above = jnp.maximum(w, 3**-0.5 - 1)
     below = w - above
-    y = 3 * jnp.log1p(above) + below * (3 / (1 + above) - 4.5 * below)
+    y = 3 * jnp.log(1 + above) + below * (3 / (1 + above) - 4.5 * below)
     slope = 1 / (1 + above) - 3 * below
     return jnp.log(d) + y, shape * y - d * jnp.expm1(y) + z**2 / 2 + jnp.log(slope)
 

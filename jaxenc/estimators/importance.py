@@ -1,0 +1,187 @@
+"""Importance sampling in a latent normal space, from a mixture fitted to particles in a region."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxenc.estimators.uncertain import Floats
+
+MOST_COMPONENTS = 6
+POINTS_PER_NUMBER = 12  # effective points for each number that a fit estimates
+FITTED_POINTS = 4096
+DEFENSIVE_SHARE, DEFENSIVE_DF = 0.1, 3.0
+LEAST_EFFECTIVE = 300, 5  # draws behind the mean, and behind the variance
+
+
+class Mixture(NamedTuple):
+    """Multivariate t components. Points are (dimensions, count)."""
+
+    shares: Floats
+    means: Floats  # (components, dimensions, 1)
+    factors: Floats
+    dfs: Floats
+
+    @staticmethod
+    def standard(dimensions: int) -> Mixture:
+        """All but the standard normal itself."""
+        origin = np.zeros((1, dimensions, 1))
+        return Mixture(np.ones(1), origin, np.eye(dimensions)[None], np.array([1e7]))
+
+    @staticmethod
+    def fit(points: Floats, log_weights: Floats, rng: np.random.Generator) -> Mixture:
+        """As many components as the points can bear, and a wide one that bounds the weights."""
+        heaviest = np.argsort(log_weights)[-FITTED_POINTS:]
+        points, weights = points[:, heaviest], np.exp(log_weights[heaviest] - log_weights.max())
+        weights /= weights.sum()
+        dimensions, effective = len(points), 1 / np.square(weights).sum()
+        numbers = dimensions * (dimensions + 3) / 2
+        count = int(np.clip(effective / (POINTS_PER_NUMBER * numbers), 1, MOST_COMPONENTS))
+
+        mean = (points @ weights)[:, None]
+        spread = (weights * (points - mean)) @ (points - mean).T
+        if effective < 4 * dimensions:
+            spread += np.eye(dimensions) * dimensions / effective
+        factor = np.linalg.cholesky(spread + 1e-13 * np.diag(np.diag(spread)) + 1e-300)
+        white = np.linalg.inv(factor) @ (points - mean)
+        parts = _clusters(white, weights, count, effective, rng)
+        return Mixture(
+            np.append((1 - DEFENSIVE_SHARE) * parts.shares, DEFENSIVE_SHARE),
+            np.concatenate([mean + factor @ parts.means, mean[None]]),
+            np.concatenate([factor @ parts.factors, 1.2 * factor[None]]),
+            np.append(parts.dfs, DEFENSIVE_DF),
+        )
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        parts = []
+        for size, mean, factor, df in zip(
+            rng.multinomial(count, self.shares), *self[1:], strict=True
+        ):
+            normals = rng.standard_normal((len(mean), size))
+            parts.append(mean + factor @ (normals * np.sqrt(df / rng.chisquare(df, size))))
+        return np.concatenate(parts, axis=1)
+
+    def log_densities(self, points: Floats) -> Floats:
+        """(components, count), with the shares, and without the normal's power of 2 pi."""
+        rows, half = [], len(points) / 2
+        for share, mean, factor, df in zip(*self, strict=True):
+            white = np.linalg.inv(factor) @ (points - mean)
+            log_peak = math.lgamma(df / 2 + half) - math.lgamma(df / 2) - half * math.log(df / 2)
+            log_peak += math.log(share) - np.log(np.diag(factor)).sum()
+            rows.append(log_peak - (df / 2 + half) * np.log1p(_squared_norms(white) / df))
+        return np.stack(rows)
+
+
+def _clusters(
+    white: Floats, weights: Floats, count: int, effective: float, rng: np.random.Generator
+) -> Mixture:
+    """Expectation-maximisation on whitened points, from cells around random ones of them."""
+    dimensions = len(white)
+    seeds = white[:, rng.choice(len(weights), count, replace=False, p=weights)]
+    closeness = 4 * (seeds.T @ white - _squared_norms(seeds)[:, None] / 2)
+    for _ in range(8 if count > 1 else 1):
+        belonging = weights * np.exp(closeness - _log_sum(closeness)) + 1e-300
+        shares = belonging.sum(axis=1)
+        means = (belonging @ white.T / shares[:, None])[..., None]
+        centred = white - means
+        spreads = (belonging[:, None] * centred) @ centred.swapaxes(1, 2)
+        # A few imaginary points with the common spread keep a small component from collapsing.
+        ballast = dimensions / effective
+        spreads = (spreads + ballast * np.eye(dimensions)) / (shares + ballast)[:, None, None]
+        mixture = Mixture(
+            shares, means, np.linalg.cholesky(spreads), np.full(count, 8.0 + 2 * dimensions)
+        )
+        closeness = mixture.log_densities(white)
+    return mixture
+
+
+def _squared_norms(points: Floats) -> Floats:
+    return np.einsum("dn,dn->n", points, points)
+
+
+def _log_sum(logs: Floats) -> Floats:
+    top = logs.max(axis=0)
+    return top + np.log(np.exp(logs - top).sum(axis=0))
+
+
+class Importance:
+    """The running estimate of the standard normal mean of `exp(log_integrand(latent))`."""
+
+    def __init__(
+        self,
+        log_integrand: Callable[[Floats], Floats],
+        mixture: Mixture,
+        chunk: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._log_integrand, self._mixture, self._chunk, self._rng = (
+            log_integrand,
+            mixture,
+            chunk,
+            rng,
+        )
+        self._restart()
+
+    def adapt(self, rounds: int) -> None:
+        """Refit to weighted draws while that helps. Those draws take no part in the estimate."""
+        best, lowest = self._mixture, np.inf
+        for remaining in reversed(range(rounds + 1)):
+            points, log_weights = self.refine()
+            relative_variance = self.error**2 * self._chunk
+            self._restart()
+            if relative_variance < lowest:
+                best, has_helped, lowest = (
+                    self._mixture,
+                    relative_variance < 0.8 * lowest,
+                    relative_variance,
+                )
+            else:
+                has_helped = False
+            if not (remaining and has_helped and lowest > 0.5):
+                break
+            # A cap on the weights keeps a few lucky draws from taking over the fit.
+            cap = np.sort(log_weights)[-math.isqrt(len(log_weights))]
+            self._mixture = Mixture.fit(points, np.minimum(log_weights, cap), self._rng)
+        self._mixture = best
+
+    def refine(self) -> tuple[Floats, Floats]:
+        """One more chunk of draws. Returns those that count, and their log weights."""
+        points = self._mixture.draw(self._chunk, self._rng)
+        log_weights = self._log_integrand(points)
+        counted = log_weights > -np.inf
+        points, log_weights = points[:, counted], log_weights[counted]
+        self._draws += self._chunk
+        if counted.any():
+            log_weights -= _squared_norms(points) / 2 + _log_sum(
+                self._mixture.log_densities(points)
+            )
+            top = log_weights.max()
+            weights = np.exp(log_weights - top)
+            squares = weights * weights
+            sums = np.log([weights.sum(), squares.sum(), squares @ squares])
+            self._log_sums = np.logaddexp(self._log_sums, sums + top * np.array([1, 2, 4]))
+        return points, log_weights
+
+    @property
+    def log(self) -> float:
+        return self._log_sums[0] - math.log(self._draws)
+
+    @property
+    def error(self) -> float:
+        effective = self._effective()[0]
+        return math.sqrt(max(1 / effective - 1 / self._draws, 0)) if effective > 1.5 else math.inf
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether the estimate and its error both rest on many draws, not on a few heavy ones."""
+        return bool((self._effective() >= LEAST_EFFECTIVE).all())
+
+    def _effective(self) -> Floats:
+        sums = self._log_sums
+        return np.exp(2 * sums[:2] - sums[1:]) if sums[0] > -np.inf else np.zeros(2)
+
+    def _restart(self) -> None:
+        self._draws, self._log_sums = 0, np.full(3, -np.inf)  # of weights to the powers 1, 2, 4

@@ -16,7 +16,7 @@ from jax import Array
 from jaxenc.hypotheses.kernel import depth
 from jaxenc.hypotheses.region import Constraint, Region, constraints_of
 from jaxenc.sampling import variates
-from jaxenc.sampling.numerics import sum_of_rows
+from jaxenc.sampling.sums import sum_of_rows
 
 SURVIVING = 0.15  # the share of the scouts that each level keeps
 ACCEPTANCE = 0.35

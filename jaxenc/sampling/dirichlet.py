@@ -8,7 +8,7 @@ from jax.custom_batching import custom_vmap
 from jax.scipy.special import log_ndtr
 
 from jaxenc.sampling import variates
-from jaxenc.sampling.numerics import sum_of_rows
+from jaxenc.sampling.sums import sum_of_rows
 
 # Smaller gammas underflow or vanish in sums, and larger ones vary in too few of float32's digits.
 PLAIN_SHAPES = (0.3, 1e6)

@@ -31,6 +31,11 @@ def put(batch: Tree, items: Any, new: Tree) -> Tree:
     return jax.tree.map(replaced, batch, new)
 
 
+def items_last(batch: Tree) -> Tree:
+    """With the items on the last axis, arithmetic on many small problems is vectorised."""
+    return jax.tree.map(lambda leaf: leaf.transpose(*range(1, leaf.ndim), 0), batch)
+
+
 def stack(items: list[Tree]) -> Tree:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *items)
 

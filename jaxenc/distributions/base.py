@@ -43,6 +43,16 @@ class Sampler(Protocol):
         """Traced: the next state, its vectors, and which of them are valid draws."""
 
 
+@runtime_checkable
+class Preparable(Protocol):
+    def sampler(self) -> Sampler:
+        """Host: the distribution in the form in which it is drawn."""
+
+
+def sampler_of(distribution: Any) -> Sampler:
+    return distribution.sampler() if isinstance(distribution, Preparable) else distribution
+
+
 class Conditional(NamedTuple):
     """Normal parameters, with covariance `factor @ factor.T`, at one value of the nuisance."""
 
@@ -55,11 +65,22 @@ class Conditional(NamedTuple):
 class ConditionallyNormal(Protocol):
     """Normal given a nuisance vector, such as log variances, that ranges over all of R^r."""
 
+    @property
+    def parameter_count(self) -> int: ...
+
     def nuisance_guess(self) -> tuple[Any, Any]:
         """Host: a rough mean (items, r) and Cholesky factor (items, r, r) of the nuisance."""
 
     def given(self, nuisance: Array) -> Conditional:
         """Traced."""
+
+
+@runtime_checkable
+class Projectable(Protocol):
+    """A conditionally normal distribution that needs no compiling."""
+
+    def rows_given(self, matrix: Any, nuisance: Any) -> Conditional:
+        """For one item, in NumPy or JAX: `matrix @ parameters` at each of (nodes, r) values."""
 
 
 @runtime_checkable

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxenc.distributions.base import Start, Vectors
+from jaxenc.distributions.base import Start, Vectors, sampler_of
 from jaxenc.distributions.gaussian import Gaussian
 from jaxenc.distributions.vectors import Deviations
 from jaxenc.hypotheses.region import Affine, Constraint, Parameter, Variable
@@ -97,6 +97,9 @@ class Boxed:
 
     def support(self) -> tuple[Constraint, ...]:
         return self.box.constraints()
+
+    def sampler(self) -> "Boxed":
+        return Boxed(sampler_of(self.base), self.box)
 
     def start(self, key: Array, chains: int) -> Start:
         return self.base.start(key, chains)

@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxenc.arrays import library_of
 from jaxenc.distributions.base import Conditional, Start
 from jaxenc.distributions.families import NormalFamily, indices_of
-from jaxenc.distributions.vectors import Deviations, mix
+from jaxenc.distributions.vectors import Deviations, mix, times
 from jaxenc.hypotheses.region import Variable
 from jaxenc.sampling import variates
 
@@ -44,12 +45,21 @@ class Gaussian:
         vectors = Deviations(self.mean, self._scale(), mix(mixing, latent))
         return vectors, jnp.zeros_like(latent[0])
 
+    @property
+    def parameter_count(self) -> int:
+        return self.mean.shape[-1]
+
     def nuisance_guess(self) -> tuple[Any, Any]:
         return np.zeros((len(self.mean), 0)), np.zeros((len(self.mean), 0, 0))
 
     def given(self, nuisance: Array) -> Conditional:
-        factor = self._scale() if self.diagonal else self._scale()[:, None] * self._mixing()
-        return Conditional(jnp.zeros(()), self.mean, factor)
+        return Conditional(jnp.zeros(()), self.mean, self._factor())
+
+    def rows_given(self, matrix: Any, nuisance: Any) -> Conditional:
+        xp = library_of(nuisance)
+        rows = times(self._factor().T, matrix.T).T
+        parts = xp.zeros(()), matrix @ self.mean, rows
+        return Conditional(*(xp.broadcast_to(part, (len(nuisance), *part.shape)) for part in parts))
 
     def family(self, variables: Sequence[Variable]) -> NormalFamily | None:
         if (index := indices_of(variables)) is None:
@@ -69,8 +79,12 @@ class Gaussian:
         return self.covariance[:, index[rows], index[columns]]
 
     def _scale(self) -> Array:
-        return jnp.sqrt(jnp.diagonal(self.covariance))
+        return self.covariance.diagonal() ** 0.5
+
+    def _factor(self) -> Array:
+        return self._scale() if self.diagonal else self._scale()[:, None] * self._mixing()
 
     def _mixing(self) -> Array:
         """The Cholesky factor of the correlations."""
-        return jnp.linalg.cholesky(self.covariance / jnp.outer(self._scale(), self._scale()))
+        correlation = self.covariance / self._scale() / self._scale()[:, None]
+        return library_of(correlation).linalg.cholesky(correlation)

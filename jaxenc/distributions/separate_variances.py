@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxenc.arrays import library_of
 from jaxenc.batch import take
 from jaxenc.distributions.base import Conditional, Start
 from jaxenc.distributions.families import Layout, Projection, indices_of
@@ -45,6 +46,10 @@ class SeparateVariances(NamedTuple):
     @property
     def most_chains(self) -> int:
         return 2048
+
+    @property
+    def parameter_count(self) -> int:
+        return self.groups.df.shape[-1]
 
     def nuisance_guess(self) -> tuple[Any, Any]:
         """The log variances, and last the shared level in its prior's standard deviations."""
@@ -114,7 +119,7 @@ class StudentDensity(NamedTuple):
     log_scale: Array
 
     def log_density(self, x: Array) -> Array:
-        misfit = self.df * jnp.log1p(self.weight * (x - self.estimate) ** 2)
+        misfit = self.df * library_of(x).log1p(self.weight * (x - self.estimate) ** 2)
         return self.log_scale - (self.prior_precision * (x - self.prior_mean) ** 2 + misfit) / 2
 
 
@@ -125,19 +130,20 @@ class StudentFamily(NamedTuple):
         return StudentFamily(take(self.groups, (slice(None), index)))
 
     def layout(self, project: Projection, nodes: int, reach: float) -> Layout:
+        xp = library_of(self.groups.df)
         prior_mean, basis, weight, target, df = self.groups
         df = df[:, None]
-        log_weights = jax.vmap(lambda group: group.marginal(4 * nodes, reach)[1])(self.groups)
-        log_total, error = log_trapezoid(log_weights.T)
-        unit = basis[0, 0] * jax.lax.rsqrt(1 + weight[0, 0] * df[0, 0])
+        apart = NormalPosterior(*(part.swapaxes(0, 1) for part in self.groups[:4]), self.groups.df)
+        log_total, error = log_trapezoid(apart.marginal(4 * nodes, reach)[1])
+        unit = basis[0, 0] / xp.sqrt(1 + weight[0, 0] * df[0, 0])
         basis, prior_mean = basis / unit, (prior_mean - prior_mean[0] - basis[0] * target[0]) / unit
-        log_scale = jax.lax.lgamma(df / 2) + df / 2 * np.log(2) - log_total[:, None]
-        log_scale -= jnp.log(np.sqrt(2 * np.pi) * basis)
-        estimate, widths = prior_mean + basis * target, basis * jax.lax.rsqrt(1 + weight * df)
+        log_scale = xp.lgamma(df / 2) + df / 2 * np.log(2) - log_total[:, None]
+        log_scale -= xp.log(np.sqrt(2 * np.pi) * basis)
+        estimate, widths = prior_mean + basis * target, basis / xp.sqrt(1 + weight * df)
         density = StudentDensity(prior_mean, basis**-2, estimate, weight / basis**2, df, log_scale)
         # Heavy tails let either of two groups at odds stay put, while the other moves.
-        centres = jnp.column_stack([estimate, project(estimate[:, 0], widths[:, 0] ** -2)])
-        ends, span = jnp.column_stack([centres, prior_mean]), np.sqrt(2 * reach) * basis[:, 0]
+        centres = xp.concatenate([estimate, project(estimate, widths**-2)], axis=1)
+        ends, span = xp.concatenate([centres, prior_mean], axis=1), np.sqrt(2 * reach) * basis[:, 0]
         lowest, highest = ends.min(axis=1) - span, ends.max(axis=1) + span
-        widths = jnp.broadcast_to(widths, centres.shape)
-        return Layout(density, centres, widths, lowest, highest, unit, weight_error=error.sum())
+        widths = xp.broadcast_to(widths, centres.shape)
+        return Layout(density, centres, widths, lowest, highest, unit, 0.0, error.sum(axis=0))

@@ -10,7 +10,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from jaxenc.batch import map_items, size_of
-from jaxenc.distributions.base import Sampler, Start
+from jaxenc.distributions.base import Sampler, Start, sampler_of
 from jaxenc.errors import ConvergenceError
 from jaxenc.hypotheses.kernel import inside
 from jaxenc.hypotheses.region import EVERYTHING, Region
@@ -48,6 +48,7 @@ def draw(
 
     There are fewer if the region is too rare for rejection.
     """
+    single = sampler_of(single)
     keys, chains = variates.keys(seed, 1), chains_for(single)
     state, converged, _ = start_chains(single, keys, chains)
     if not converged.all():

@@ -11,7 +11,7 @@ from jax import Array
 from numpy.typing import ArrayLike, NDArray
 
 from jaxenc.batch import map_items, size_of, take
-from jaxenc.distributions.base import Narrowable, Sampler
+from jaxenc.distributions.base import Narrowable, Sampler, sampler_of
 from jaxenc.estimators.base import Flag, Goal, Mass, Method
 from jaxenc.estimators.chains import GROUPS, chains_for, start_chains, work_of
 from jaxenc.estimators.uncertain import Uncertain
@@ -39,7 +39,7 @@ def count(
     """
     if isinstance(distribution, Narrowable):
         distribution = distribution.narrow(regions)
-    size = size_of(distribution)
+    distribution, size = sampler_of(distribution), size_of(distribution)
     lanes = 1 if size == 1 else LANES
     keys = variates.keys(goal.seed, size)
     tallies = []

@@ -12,14 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxenc.batch import in_lanes, map_items, put, size_of, take
-from jaxenc.distributions.base import ConditionallyNormal, Transformed
+from jaxenc.batch import in_lanes, map_items, put, size_of, stack, take
+from jaxenc.distributions.base import Conditional, ConditionallyNormal, Projectable, Transformed
 from jaxenc.distributions.bounded import Boxed
 from jaxenc.distributions.vectors import Deviations, deviations_of, times
 from jaxenc.errors import InputError
 from jaxenc.estimators.rows import Rows
 from jaxenc.estimators.uncertain import Floats
 from jaxenc.hypotheses.region import Constraint
+from jaxenc.sampling.numerics import power_of_two_within
 
 MOST_ROUNDS = 40
 LONGEST_MOVE = 1.5  # in one round, in any element of the nuisance
@@ -128,26 +129,45 @@ def given_work(distribution: ConditionallyNormal) -> float:
 
 def each_node(function: Callable[[Array], Any], distribution: Any, nuisance: Array) -> Any:
     """Traced: map over nuisance values, as many at once as memory allows."""
-    at_once = 1 << max(int(1e6 / given_work(distribution)), 1).bit_length() - 1
+    at_once = power_of_two_within(1e6 / given_work(distribution))
     if at_once >= len(nuisance):
         return jax.vmap(function)(nuisance)
     return jax.lax.map(function, nuisance, batch_size=at_once)
 
 
-def log_density(distribution: ConditionallyNormal, nuisance: Floats, lanes: int) -> Floats:
-    return in_lanes(_log_density, lanes, distribution, nuisance)
+def lanes_for(distribution: ConditionallyNormal) -> int:
+    return 1 if size_of(distribution) == 1 or given_work(distribution) > 100 else 8
+
+
+def conditionals(batch: Any, matrix: Floats, nuisance: Floats, compiled: bool) -> Conditional:
+    """Those of `matrix @ parameters`, for (items, rows, P) and (items, nodes, r) arrays."""
+    if not isinstance(batch, Projectable):
+        # Leaving the matrix out of the compiled code lets it serve every hypothesis.
+        log_density, mean, factor = map(np.asarray, _given(batch, nuisance))
+        diagonal = factor.ndim == 3
+        factor = matrix[:, None] * factor[:, :, None] if diagonal else matrix[:, None] @ factor
+        return Conditional(log_density, mean @ matrix.mT, factor)
+    if compiled:
+        return _rows_given(batch, matrix, nuisance)
+    with np.errstate(all="ignore"):
+        items = range(len(matrix))
+        return stack([take(batch, i).rows_given(matrix[i], nuisance[i]) for i in items])
 
 
 @jax.jit
-def _log_density(batch: ConditionallyNormal, nuisance: Array) -> Array:
-    def one(distribution: ConditionallyNormal, values: Array) -> Array:
-        return each_node(lambda value: distribution.given(value).log_density, distribution, values)
-
-    return map_items(one, batch, nuisance)
+def _given(batch: ConditionallyNormal, nuisance: Array) -> Conditional:
+    return map_items(lambda one, values: each_node(one.given, one, values), batch, nuisance)
 
 
-def lanes_for(distribution: ConditionallyNormal) -> int:
-    return 1 if size_of(distribution) == 1 or given_work(distribution) > 100 else 8
+@jax.jit
+@jax.vmap
+def _rows_given(distribution: Projectable, matrix: Array, nuisance: Array) -> Conditional:
+    return distribution.rows_given(matrix, nuisance)
+
+
+def log_density(batch: ConditionallyNormal, nuisance: Floats, lanes: int) -> Floats:
+    no_rows = np.zeros((len(nuisance), 0, batch.parameter_count))
+    return in_lanes(lambda *parts: conditionals(*parts, False)[0], lanes, batch, no_rows, nuisance)
 
 
 def posterior_proposal(distribution: ConditionallyNormal, rng: np.random.Generator) -> Proposal:
@@ -201,16 +221,6 @@ class Reparameterised(NamedTuple):
         return Deviations(centre, scale, deviations.T.astype(latent.dtype)), log_weights
 
 
-def parameter_count(distribution: ConditionallyNormal, rank: int) -> int:
-    shapes = jax.eval_shape(_given_of_first, distribution, np.zeros(rank))
-    return shapes.mean.shape[0]
-
-
-@jax.jit
-def _given_of_first(batch: ConditionallyNormal, nuisance: Array) -> Any:
-    return take(batch, 0).given(nuisance)
-
-
 def as_transformed(distribution: Any, equalities: Sequence[Constraint] = ()) -> Transformed:
     if isinstance(distribution, Boxed):
         return Boxed(as_transformed(distribution.base, equalities), distribution.box)
@@ -222,7 +232,6 @@ def as_transformed(distribution: Any, equalities: Sequence[Constraint] = ()) -> 
             "Write a range instead, such as abs(a - b) < 0.05."
         )
     proposal = posterior_proposal(distribution, np.random.default_rng(0))
-    size, rank = proposal.centre.shape
-    rows = Rows.of((), equalities, parameter_count(distribution, rank))
+    size, rows = size_of(distribution), Rows.of((), equalities, distribution.parameter_count)
     matrix, values = (np.repeat(part[None], size, axis=0) for part in (rows.matrix, rows.lower))
     return Reparameterised(distribution, proposal, matrix, values)

@@ -4,50 +4,50 @@ An interval is mirrored into the upper half. One beyond FAR is then treated as a
 one at FAR, where the tail is already all but exponential; the weights make up the difference.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.scipy.special import ndtri
+
+from jaxenc.arrays import library_of
 
 FAR = 25.0
 
 
 class Interval(NamedTuple):
-    sign: Array
-    start: Array  # of the mirrored interval
-    stretch: Array
-    low: Array  # of its stand-in
-    high: Array
-    beyond: Array  # the mass above the stand-in
-    mass: Array
+    sign: Any
+    start: Any  # of the mirrored interval
+    stretch: Any
+    low: Any  # of its stand-in
+    high: Any
+    beyond: Any  # the mass above the stand-in
+    mass: Any
 
     @staticmethod
-    def of(lower: Array, upper: Array) -> "Interval":
-        mirrored = lower + upper < 0
-        start = jnp.maximum(jnp.where(mirrored, -upper, lower), -FAR)
-        end = jnp.maximum(jnp.where(mirrored, -lower, upper), start)
-        low, stretch = jnp.minimum(start, FAR), jnp.maximum(start / FAR, 1)
-        high = jnp.minimum(low + (end - start) * stretch, FAR + 5)
-        above, beyond = (jax.lax.erfc(edge / np.sqrt(2)) / 2 for edge in (low, high))
+    def of(lower: Any, upper: Any) -> "Interval":
+        xp, mirrored = library_of(lower), lower + upper < 0
+        start = xp.maximum(xp.where(mirrored, -upper, lower), -FAR)
+        end = xp.maximum(xp.where(mirrored, -lower, upper), start)
+        low, stretch = xp.minimum(start, FAR), xp.maximum(start / FAR, 1)
+        high = xp.minimum(low + (end - start) * stretch, FAR + 5)
+        above, beyond = (xp.erfc(edge / np.sqrt(2)) / 2 for edge in (low, high))
         return Interval(1 - 2.0 * mirrored, start, stretch, low, high, beyond, above - beyond)
 
-    def moments(self) -> tuple[Array, Array]:
+    def moments(self) -> tuple[Any, Any]:
         """The mean and the variance, to three digits beyond FAR."""
-        scale = np.sqrt(2 * np.pi) * jnp.maximum(self.mass, 1e-300)
-        left, right = (jnp.exp(-(edge**2) / 2) / scale for edge in (self.low, self.high))
-        mean = jnp.clip(left - right, self.low, self.high)
+        xp = library_of(self.mass)
+        scale = np.sqrt(2 * np.pi) * xp.maximum(self.mass, 1e-300)
+        left, right = (xp.exp(-(edge**2) / 2) / scale for edge in (self.low, self.high))
+        mean = xp.clip(left - right, self.low, self.high)
         variance = 1 - (mean - self.low) * left - (self.high - mean) * right
-        variance = jnp.clip(variance, 1e-8, jnp.clip((self.high - self.low) ** 2 / 12, 1e-8, 1))
+        variance = xp.clip(variance, 1e-8, xp.clip((self.high - self.low) ** 2 / 12, 1e-8, 1))
         return self._restore(mean), variance / self.stretch**2
 
-    def draw(self, uniform: Array) -> tuple[Array, Array]:
+    def draw(self, uniform: Any) -> tuple[Any, Any]:
         """A value, and the log of the normal's density over the density that it was drawn from."""
-        stand_in = jnp.clip(-ndtri(self.beyond + uniform * self.mass), self.low, self.high)
+        xp = library_of(self.mass)
+        stand_in = xp.clip(-xp.ndtri(self.beyond + uniform * self.mass), self.low, self.high)
         value = self._restore(stand_in)
-        return value, jnp.log(self.mass / self.stretch) + (stand_in**2 - value**2) / 2
+        return value, xp.log(self.mass / self.stretch) + (stand_in**2 - value**2) / 2
 
-    def _restore(self, stand_in: Array) -> Array:
+    def _restore(self, stand_in: Any) -> Any:
         return self.sign * (self.start + (stand_in - self.low) / self.stretch)

@@ -1,54 +1,62 @@
 """Where to integrate: data that contradict an order put its mass far from the posterior's."""
 
-import jax
-import jax.numpy as jnp
-from jax import Array
+from typing import Any
+
+import numpy as np
+
+from jaxenc.arrays import library_of
 
 CORE = 2.0  # within this many widths of a centre, the spacing is about even
 
 
-def isotonic(below: Array, real: Array, locations: Array, weights: Array) -> Array:
+def isotonic(below: Any, real: Any, locations: Any, weights: Any) -> Any:
     """The weighted least-squares fit under a partial order, found along one chain that obeys it.
 
     That is exact for chains and for layered orders. For others it is near enough to place a grid,
     whose error is measured anyway. Members that are not `real` are padding.
     """
-    origin = locations[0]
-    equal = below & below.T
-    pooled = jnp.sum(equal * (weights * real)[:, None], axis=0)
-    values = jnp.sum(equal * (weights * real * (locations - origin))[:, None], axis=0) / pooled
-    weights = pooled / equal.sum(axis=0)
+    xp, shape, size = library_of(locations), locations.shape, len(below)
+    origin, rank = locations[0], np.arange(size)[:, None]
+    values, weights = (locations - origin).reshape(size, -1), weights.reshape(size, -1)
+    below, above = below[..., None], below.T[..., None]
 
-    ceiling = jnp.min(jnp.where(below, values, jnp.inf), axis=1)
-    floor = jnp.max(jnp.where(below.T, values, -jnp.inf), axis=1)
-    place, height = floor + ceiling, below.sum(axis=0) * len(below) + jnp.arange(len(below))
+    def sum_where(chosen: Any, terms: Any) -> Any:
+        return xp.sum(xp.where(chosen, terms[:, None], 0), axis=0)
+
+    equal = below & above & real[:, None, None]
+    pooled = sum_where(equal, weights)
+    values = sum_where(equal, weights * values) / pooled
+    weights = pooled / xp.sum(below & above, axis=0)
+
+    floor = xp.max(xp.where(below, values[:, None], -np.inf), axis=0)
+    ceiling = xp.min(xp.where(above, values[:, None], np.inf), axis=0)
+    place, height = floor + ceiling, below.sum(axis=0) * size + rank
     earlier = (place[:, None] < place) | (place[:, None] == place) & (height[:, None] < height)
-    at_rank = earlier.sum(axis=0)[:, None] == jnp.arange(len(below))
-    ranked_weights = jnp.sum(at_rank * weights[:, None], axis=0)
-    ranked_sums = jnp.sum(at_rank * (weights * values)[:, None], axis=0)
+    at_rank = earlier.sum(axis=0, dtype=np.int32)[:, None] == rank
 
-    onward = jnp.triu(jnp.ones_like(below))
-    runs = jnp.cumsum(onward * ranked_sums, axis=1) / jnp.cumsum(onward * ranked_weights, axis=1)
-    least = jax.lax.cummin(jnp.where(onward, runs, jnp.inf), axis=1, reverse=True)
-    fitted = jnp.max(jnp.where(onward, least, -jnp.inf), axis=0)
-    return origin + jnp.sum(at_rank * fitted, axis=1)
+    # The fit at each rank is the largest, over starts, of the least mean over ends.
+    started = rank[:, None] >= rank  # (end, start, 1)
+    totals, sums = (
+        xp.running("add", xp.where(started, sum_where(at_rank, terms)[:, None], 0))
+        for terms in (weights, weights * values)
+    )
+    least = xp.running("minimum", xp.where(started, sums / totals, np.inf)[::-1])[::-1]
+    fitted = xp.max(xp.where(started, least, -np.inf), axis=1)
+    return origin + sum_where(at_rank.swapaxes(0, 1), fitted).reshape(shape)
 
 
 def graded_grid(
-    centres: Array, widths: Array, shares: Array, lowest: Array, highest: Array, points: int
-) -> tuple[Array, Array]:
-    """Points whose spacing grows with the distance from each (windows, lanes) centre.
+    centres: Any, widths: Any, shares: Any, lowest: Any, highest: Any, points: int
+) -> tuple[Any, Any]:
+    """Points whose spacing grows with the distance from each (windows, items) centre.
 
     Also says whether there are enough of them not to step over a window.
     """
-    cores = CORE * widths
-    lengths = jnp.log((1 + (centres - lowest) / cores) * (1 + (highest - centres) / cores))
-    stride = jnp.sum(shares * lengths, axis=0) / (points - 1)
+    xp, cores = library_of(centres), CORE * widths
+    lengths = xp.log((1 + (centres - lowest) / cores) * (1 + (highest - centres) / cores))
+    stride = xp.sum(shares * lengths, axis=0) / (points - 1)
 
-    def spacing(x: Array) -> Array:
-        return stride / jnp.sum(shares / (cores + jnp.abs(x - centres)), axis=0)
+    def spacing(x: Any) -> Any:
+        return stride / (shares / (cores + abs(x - centres))).sum(axis=0)
 
-    def advance(x: Array, _: None) -> tuple[Array, Array]:
-        return x + spacing(x + spacing(x) / 2), x
-
-    return jax.lax.scan(advance, lowest, length=points)[1], stride < 1
+    return xp.iterate(lambda x: x + spacing(x + spacing(x) / 2), lowest, points), stride < 1

@@ -1,15 +1,13 @@
 """Running the tilted kernel over the nuisance, until the mass has the precision asked for."""
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
-import jax
 import numpy as np
-from jax import Array
 
-from jaxenc.batch import in_lanes, map_items, size_of, take
-from jaxenc.distributions.base import ConditionallyNormal
-from jaxenc.distributions.vectors import times
+from jaxenc.arrays import COMPILED_FROM, run
+from jaxenc.batch import in_lanes, size_of, take
+from jaxenc.distributions.base import ConditionallyNormal, Projectable
 from jaxenc.estimators import mixture
 from jaxenc.estimators.base import Goal, Mass, Method
 from jaxenc.estimators.rows import Rows
@@ -18,7 +16,7 @@ from jaxenc.estimators.tilting.sequence import Turns, take_turns
 from jaxenc.estimators.uncertain import Floats, Uncertain
 from jaxenc.hypotheses.region import Constraint
 from jaxenc.sampling import sobol
-from jaxenc.sampling.numerics import bucket
+from jaxenc.sampling.numerics import bucket, power_of_two_within
 
 REPLICATES = 32  # independent shifts of the points, whose spread gives the standard error
 FEWEST_EFFECTIVE = 30  # points; on fewer, that spread means nothing
@@ -32,23 +30,34 @@ class Tilting:
         self.distribution = distribution
         self.seed = seed
         self.lanes = mixture.lanes_for(distribution)
+        self.compiled = size_of(distribution) >= COMPILED_FROM
 
     @cached_property
     def proposal(self) -> mixture.Proposal:
         return mixture.posterior_proposal(self.distribution, np.random.default_rng(self.seed))
 
+    @property
+    def nodes(self) -> int:
+        rank = self.proposal.centre.shape[1]
+        return mixture.nodes_for(self.distribution, rank) if rank else REPLICATES
+
     def measure(
         self, constraints: tuple[Constraint, ...], equalities: tuple[Constraint, ...], goal: Goal
     ) -> Mass | None:
-        size = mixture.parameter_count(self.distribution, self.proposal.centre.shape[1])
-        rows = Rows.of(constraints, equalities, size)
+        rows = Rows.of(constraints, equalities, self.distribution.parameter_count)
         if (count := len(rows.matrix)) > MOST_ROWS:
             return None
-        matrix = np.pad(rows.matrix, [(0, bucket(count) - count), (0, 0)])
-        matrices = np.broadcast_to(matrix, (size_of(self.distribution), *matrix.shape))
-        centres = self.proposal.centre[:, None]
-        _, mean, covariance = in_lanes(_condition, self.lanes, self.distribution, matrices, centres)
-        turns = take_turns(rows, mean[:, 0, :count], covariance[:, 0, :count, :count])
+        # Compiled conditionals take a fixed number of nodes.
+        nodes = 1 if isinstance(self.distribution, Projectable) else self.nodes
+
+        def at_centre(distribution: Any, centre: Floats) -> tuple[Floats, Floats]:
+            matrix = np.broadcast_to(rows.matrix, (len(centre), *rows.matrix.shape))
+            nuisance = np.repeat(centre[:, None], nodes, axis=1)
+            _, mean, factor = mixture.conditionals(distribution, matrix, nuisance, False)
+            return mean[:, 0], factor[:, 0] @ factor[:, 0].mT
+
+        moments = in_lanes(at_centre, self.lanes, self.distribution, self.proposal.centre)
+        turns = take_turns(rows, *moments, bucket(count) if self.compiled else count)
         return _Run(self, turns, goal).mass()
 
 
@@ -60,17 +69,12 @@ class _Run:
         self.rng = np.random.default_rng(goal.seed)
         self.size, self.rows = turns.lower.shape
         self.rank = tilting.proposal.centre.shape[1]
-        self.nodes = mixture.nodes_for(tilting.distribution, self.rank) if self.rank else REPLICATES
-        drawn = int(turns.rank.max() - turns.is_equality[0].sum())
-        self.points = (
-            1 if drawn < 2 else (4096 if self.rank < 2 or drawn < 8 else 8192) // self.nodes
-        )
-        if drawn >= 8 and self.rank:
-            self.points *= 2
+        self.nodes = tilting.nodes
+        drawn = int(turns.rank[0] - turns.is_equality[0].sum())
+        # The last row is integrated exactly, so a lone one needs no points.
+        self.points = 1 if drawn < 2 else 1024 * min(power_of_two_within(drawn), 8) // self.nodes
         if goal.draws:
-            self.points = min(
-                self.points, 1 << max(goal.draws // (5 * REPLICATES), 1).bit_length() - 1
-            )
+            self.points = min(self.points, power_of_two_within(goal.draws / (5 * REPLICATES)))
         work = mixture.given_work(tilting.distribution)
         self.work = self.nodes * (2 * work + self.rows**2 + 4 * self.points * (drawn + 1))
         self.starts = np.zeros((self.size, self.rows))
@@ -130,15 +134,17 @@ class _Run:
         points = points.reshape(-1, self.points, self.rows).mT
 
         def launch(distribution: Any, turns: Turns, nuisance: Floats, *rest: Any) -> Any:
-            return _integrate(
-                _condition(distribution, turns.matrix, nuisance), turns, *rest, points
+            compiled = self.tilting.compiled
+            rows = mixture.conditionals(distribution, turns.matrix, nuisance, compiled)
+            log_mean, log_square, locations = run(
+                kernel.integrate, compiled, rows, turns, *rest, points
             )
+            return log_mean, log_square, np.nan_to_num(np.median(locations, axis=1))
 
         problem = take((self.tilting.distribution, self.turns), items)
-        log_mean, log_square, locations = in_lanes(
+        log_mean, log_square, self.starts[items] = in_lanes(
             launch, self.tilting.lanes, *problem, nuisance, self.starts[items], shifts
         )
-        self.starts[items] = np.nan_to_num(np.median(locations, axis=1))
         return log_mean, log_square
 
 
@@ -151,39 +157,3 @@ def _ratio(sums: Floats) -> Uncertain:
     loadings = np.nan_to_num(shares[0] - shares[2]) * np.sqrt(REPLICATES / (REPLICATES - 1))
     doubt = Uncertain.with_error(np.zeros_like(value), np.where(trusted, 1e-9, np.inf))
     return Uncertain(value, {object(): loadings}) + doubt
-
-
-@jax.jit
-def _condition(batch: ConditionallyNormal, matrix: Array, nuisance: Array) -> tuple[Array, ...]:
-    """At each nuisance value: its log density, and the rows' mean and covariance."""
-
-    def item(distribution: ConditionallyNormal, matrix: Array, values: Array) -> tuple[Array, ...]:
-        def node(value: Array) -> tuple[Array, ...]:
-            log_density, mean, factor = distribution.given(value)
-            rows = times(factor.T, matrix.T)
-            return log_density, matrix @ mean, rows.T @ rows
-
-        return mixture.each_node(node, distribution, values)
-
-    return map_items(item, batch, matrix, nuisance)
-
-
-@jax.jit
-def _integrate(
-    conditionals: tuple[Array, ...], turns: Turns, starts: Array, shifts: Array, points: Array
-) -> tuple[Array, ...]:
-    """At each node: the log mean weight, the log of its share of the squares, and the locations."""
-
-    def node(turns: Turns, start: Array, conditional: tuple, uniforms: Array) -> tuple[Array, ...]:
-        log_density, mean, covariance = conditional
-        triangle = kernel.triangulate(turns, mean, covariance)
-        tilt, location = kernel.find_tilt(turns, triangle, start)
-        logs = kernel.log_weights(turns, triangle, tilt, uniforms) + log_density - np.log(count)
-        return jax.nn.logsumexp(logs), jax.nn.logsumexp(2 * logs), location
-
-    def item(conditional: tuple, turns: Turns, start: Array, shifts: Array) -> tuple[Array, ...]:
-        uniforms = sobol.uniforms(points, shifts[:, None, :, None]).reshape(-1, *points.shape[1:])
-        return jax.vmap(partial(node, turns, start))(conditional, uniforms)
-
-    count = points.shape[-1]
-    return map_items(item, conditionals, turns, starts, shifts)

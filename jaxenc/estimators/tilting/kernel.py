@@ -1,18 +1,19 @@
-"""Separation of variables under the minimax tilt, for one normal distribution.
+"""Separation of variables under the minimax tilt. Arrays lead with (items, nodes).
 
 With standard normal z, the constraints are lower < z[turn] + slopes @ z < upper, where each row's
 slopes involve only earlier elements. Each element is drawn within the bounds that the earlier ones
 leave it, from a normal shifted by a tilt that anticipates the later constraints.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from jaxenc.arrays import library_of
+from jaxenc.distributions.base import Conditional
 from jaxenc.estimators.tilting.sequence import UNBOUNDED, Turns
+from jaxenc.sampling import sobol
 from jaxenc.sampling.truncated import Interval
 
 SOFTNESS = 0.02  # of the rows outside the basis, when finding the tilt
@@ -20,79 +21,104 @@ MOST_ITERATIONS = 120
 
 
 class Triangle(NamedTuple):
-    slopes: Array
-    lower: Array
-    upper: Array
-    log_density: Array  # of the equalities
+    slopes: Any
+    lower: Any
+    upper: Any
+    log_density: Any  # of the nuisance and the equalities
 
 
-def triangulate(turns: Turns, mean: Array, covariance: Array) -> Triangle:
-    """From the rows' mean and covariance. Equalities are conditioned on, and then bound nothing."""
-    position, equal = jnp.arange(len(mean)), turns.is_equality
-    variance = jnp.diagonal(covariance)
-    deviation = jnp.sqrt(jnp.where(variance > 0, variance, 1))
-    correlation = covariance / jnp.outer(deviation, deviation) + jnp.diag(1.0 * turns.is_extra)
-    root = jnp.linalg.cholesky(correlation)
-    bounds = (jnp.stack([turns.lower, turns.upper]) - mean) / deviation
-    pivots = jnp.sum(root * (position == turns.turn[:, None]), axis=1)
+@jax.jit
+def integrate(rows: Conditional, turns: Turns, start: Any, shifts: Any, points: Any) -> tuple:
+    """At each node: the logs of its mean weight and of its part in their squares, and a `start`.
 
-    def fix(row: Array, fixed: Array) -> Array:
-        return fixed.at[row].set((bounds[0, row] - root[row] @ fixed) / pivots[row])
+    Each replicate has its own (items, replicates, rows) shifts of the (nodes of a replicate, rows,
+    points) words.
+    """
+    xp = library_of(start)
+    triangle = triangulate(turns, rows)
+    tilt, location = find_tilt(turns, triangle, start[:, None] + 0 * triangle.lower)
+    uniforms = sobol.uniforms(points, shifts[:, :, None, :, None]).reshape(*tilt.shape, -1)
+    logs = log_weights(turns, triangle, tilt, uniforms) - np.log(points.shape[-1])
+    top = xp.maximum(logs.max(axis=2), -1e300)
+    weights = xp.exp(logs - top[..., None])
+    return top + xp.log(weights.sum(axis=2)), 2 * top + xp.log((weights**2).sum(axis=2)), location
 
-    fixed = jax.lax.fori_loop(0, equal.sum(), fix, jnp.zeros_like(mean))
-    scales = jnp.where(equal, np.sqrt(2 * np.pi) * pivots * deviation, 1)
-    bounds = (bounds - root @ fixed) / pivots
+
+def triangulate(turns: Turns, rows: Conditional) -> Triangle:
+    """Equalities are conditioned on, and then bound nothing."""
+    xp, position = library_of(turns.turn), np.arange(turns.turn.shape[1])
+    turn, equal = turns.turn[:, None, :, None], turns.is_equality[:, None]
+    deviation = xp.sqrt(xp.sum(rows.factor**2, axis=3))
+    deviation = xp.where(deviation > 0, deviation, 1)
+    unit = rows.factor / deviation[..., None]
+    loose = xp.where(turns.is_extra, 1, 1e-14)[:, None, None] * np.eye(len(position))
+    root = xp.linalg.cholesky(xp.nan_to_num(unit @ unit.mT) + loose)
+    bounds = (xp.stack([turns.lower, turns.upper])[:, :, None] - rows.mean) / deviation
+    pivots = xp.sum(root * (position == turn), axis=3)
+
+    def fix(row: Any, state: tuple[Any, Any]) -> tuple[Any, Any]:
+        bounds, log_density = state
+        z, scale = bounds[0, ..., row] / pivots[..., row], pivots[..., row] * deviation[..., row]
+        log_normal = -(z**2) / 2 - xp.log(np.sqrt(2 * np.pi) * scale)
+        return bounds - root[..., row] * z[..., None], log_density + log_normal
+
+    bounds, log_density = xp.fori_loop(0, equal[0].sum(), fix, (bounds, rows.log_density))
     return Triangle(
-        root / pivots[:, None] * ((position < turns.turn[:, None]) & ~equal),
-        jnp.where(equal, -UNBOUNDED, bounds.min(axis=0)),
-        jnp.where(equal, UNBOUNDED, bounds.max(axis=0)),
-        -fixed @ fixed / 2 - jnp.log(scales).sum(),
+        root / pivots[..., None] * ((position < turn) & ~equal[:, :, None]),
+        xp.where(equal, -UNBOUNDED, (bounds / pivots).min(axis=0)),
+        xp.where(equal, UNBOUNDED, (bounds / pivots).max(axis=0)),
+        log_density,
     )
 
 
-def find_tilt(turns: Turns, triangle: Triangle, start: Array) -> tuple[Array, Array]:
+def find_tilt(turns: Turns, triangle: Triangle, start: Any) -> tuple[Any, Any]:
     """The tilt at Botev's saddle point, and the locations that solve for it, to start from again.
 
     If each row is a unit normal at `location`, moved by `pull` on being cut to its bounds, the
     saddle point is where location + pull = L L' pull. A row outside the basis gets a little noise
     of its own, which makes L square.
     """
-    position = jnp.arange(len(start))
-    firmness = jnp.where(turns.turn == position, 1, 1 / SOFTNESS)
-    slopes = triangle.slopes * firmness[:, None]
-    root = slopes + jnp.where(position == turns.turn[:, None], firmness[:, None], 0)
-    root = jnp.where(position == position[:, None], 1, root)
-    gram = root @ root.T
+    xp, position = library_of(start), np.arange(start.shape[2])
+    turn, identity = turns.turn[:, None], np.eye(len(position))
+    firmness = xp.where(turn == position, 1, 1 / SOFTNESS)
+    slopes = triangle.slopes * firmness[..., None]
+    root = slopes + xp.maximum((position == turn[..., None]) * firmness[..., None], identity)
+    gram = root @ root.mT
     lower, upper = triangle.lower * firmness, triangle.upper * firmness
 
     def improve(state: tuple) -> tuple:
         iteration, location, _, _ = state
         pull, variance = Interval.of(lower - location, upper - location).moments()
-        residual = location + pull - gram @ pull
-        step = jnp.linalg.solve(jnp.diag(variance) + gram * (1 - variance), residual)
+        residual = (location + pull)[..., None] - gram @ pull[..., None]
+        jacobian = gram + (identity - gram) * variance[..., None, :]
+        step = xp.linalg.solve(xp.nan_to_num(jacobian) + 1e-14 * identity, residual)[..., 0]
         # Full steps nearly always converge; shorter ones break the rare cycle.
-        step *= jnp.clip(12 / (iteration + 1), 0.2, 1)
-        unsettled = jnp.any(step**2 * variance > 0.01)
+        step *= xp.clip(12 / (iteration + 1), 0.2, 1)
+        unsettled = xp.any(step**2 * variance > 0.04)
         return iteration + 1, location - step, pull + (1 - variance) * step, unsettled
 
-    _, location, pull, _ = jax.lax.while_loop(
+    _, location, pull, _ = xp.while_loop(
         lambda state: state[3] & (state[0] < MOST_ITERATIONS), improve, (0, start, start, True)
     )
-    return pull @ slopes, location
+    return (pull[..., None, :] @ slopes)[..., 0, :], location
 
 
-def log_weights(turns: Turns, triangle: Triangle, tilt: Array, uniforms: Array) -> Array:
-    """A weight, whose mean is the mass, for each column of (rows, points) uniforms."""
+def log_weights(turns: Turns, triangle: Triangle, tilt: Any, uniforms: Any) -> Any:
+    """Weights, whose mean is the mass, from (items, nodes, rows, points) uniforms."""
+    xp = library_of(tilt)
 
-    def draw(turn: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+    def draw(turn: Any, carry: tuple[Any, Any]) -> tuple[Any, Any]:
         z, log_weight = carry
-        rows = turns.bounding[turn]
-        used = jnp.sum(triangle.slopes[rows, :, None] * z, axis=1) + tilt[turn]
-        lower = jnp.max(triangle.lower[rows, None] - used, axis=0)
-        upper = jnp.min(triangle.upper[rows, None] - used, axis=0)
-        offset, log_mass = Interval.of(lower, upper).draw(uniforms[turn])
-        log_weight += log_mass - tilt[turn] * (offset + tilt[turn] / 2)
-        return z.at[turn].set(tilt[turn] + offset), log_weight
+        rows, shift = turns.bounding[:, None, turn, :, None], tilt[..., turn, None]
+        slopes, lower, upper = (
+            xp.take_along_axis(part, rows, axis=2)
+            for part in (triangle.slopes, triangle.lower[..., None], triangle.upper[..., None])
+        )
+        used = slopes @ z + shift[..., None]
+        interval = Interval.of((lower - used).max(axis=2), (upper - used).min(axis=2))
+        offset, log_mass = interval.draw(uniforms[:, :, turn])
+        log_weight = log_weight + log_mass - shift * (offset + shift / 2)
+        return xp.overwrite(z, np.s_[:, :, turn], shift + offset), log_weight
 
-    start = jnp.zeros_like(uniforms), jnp.full_like(uniforms[0], triangle.log_density)
-    return jax.lax.fori_loop(turns.is_equality.sum(), turns.rank, draw, start)[1]
+    start = xp.zeros_like(uniforms), triangle.log_density[..., None] + 0 * uniforms[:, :, 0]
+    return xp.fori_loop(turns.is_equality[0].sum(), turns.rank[0], draw, start)[1]

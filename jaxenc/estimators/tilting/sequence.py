@@ -10,7 +10,6 @@ import numpy as np
 
 from jaxenc.estimators.rows import Rows
 from jaxenc.estimators.uncertain import Floats
-from jaxenc.sampling.numerics import bucket
 
 UNBOUNDED = 1e100
 
@@ -28,10 +27,10 @@ class Turns(NamedTuple):
     rank: Any
 
 
-def take_turns(rows: Rows, mean: Floats, covariance: Floats) -> Turns:
-    """From the rows' (items, rows) mean and (items, rows, rows) covariance."""
+def take_turns(rows: Rows, mean: Floats, covariance: Floats, size: int) -> Turns:
+    """From the rows' (items, rows) mean and (items, rows, rows) covariance, padded to `size`."""
     order, turn, rank = _greedy_order(rows, mean.copy(), covariance.copy())
-    (items, count), size = order.shape, bucket(order.shape[1])
+    items, count = order.shape
     position = np.arange(size)
 
     def padded(values: np.ndarray, fill: float) -> np.ndarray:

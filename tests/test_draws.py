@@ -28,10 +28,13 @@ def as_frame(draws):
     return pd.DataFrame({".chain": np.tile(np.arange(chains), steps), "lp__": 0.0, **columns})
 
 
+def arviz(**groups):
+    groups = {group: {"m": draws} for group, draws in groups.items()}
+    return az.from_dict(**groups) if az.__version__.startswith("0.") else az.from_dict(groups)
+
+
 def tree():
-    return az.convert_to_inference_data({"m": POSTERIOR}) + az.convert_to_inference_data(
-        {"m": PRIOR}, group="prior"
-    )
+    return arviz(posterior=POSTERIOR, prior=PRIOR)
 
 
 def dataset(draws):
@@ -49,7 +52,7 @@ LAYOUTS = {
     ),
     "one tree": lambda: (tree(),),
     "tree twice": lambda: (tree(), tree()),
-    "two runs": lambda: (tree(), az.convert_to_inference_data({"m": PRIOR})),
+    "two runs": lambda: (tree(), arviz(posterior=PRIOR)),
     "stacked": lambda: (az.extract(tree(), keep_dataset=True), tree().prior),
     "data tree": lambda: (
         xr.DataTree.from_dict({"posterior": dataset(POSTERIOR), "prior": dataset(PRIOR)}),
@@ -112,7 +115,7 @@ def test_no_hit_gives_a_bound_that_allows_for_autocorrelation():
     ("posterior", "prior", "hypothesis", "reason"),
     [
         ({"m": POSTERIOR}, None, ORDER, "odds are not a Bayes factor"),
-        (az.convert_to_inference_data({"m": POSTERIOR}), None, ORDER, "not a Bayes factor"),
+        (arviz(posterior=POSTERIOR), None, ORDER, "not a Bayes factor"),
         ({"m": POSTERIOR}, {"m": POSTERIOR}, ORDER, "are the posterior draws"),
         ({"m": POSTERIOR}, {"m": PRIOR}, "m[0] = m[1]", "range"),
         ({"m": POSTERIOR, "s": POSTERIOR}, {"m": PRIOR}, "s[0] > 0", "no prior draws of s"),
@@ -185,6 +188,7 @@ def cliff():
     numpyro.factor("wall", jnp.where(x > 0.5, -1e5, 0.0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "reason"), [(two_modes, "R-hat"), (cliff, "diverged")])
 def test_a_failed_sampler_is_reported(model, reason):
     with pytest.raises(je.ConvergenceError, match=reason):

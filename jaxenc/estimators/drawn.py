@@ -118,7 +118,7 @@ def _autocorrelation_time(series: np.ndarray) -> float:
 
 
 @partial(jax.jit, static_argnames="regions")
-def _depths(columns: Columns, regions: tuple[Region, ...]) -> Array:
+def _depths(columns: dict[int, Array], regions: tuple[Region, ...]) -> Array:
     def margin(constraint: Any) -> Array:
         return evaluate(constraint.form, lambda parameter: columns[parameter.index])
 

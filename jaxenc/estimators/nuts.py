@@ -38,7 +38,7 @@ class NutsPosterior(Drawn):
     def __init__(self, model: Callable[[], Any], sites: Sequence[str], size: int) -> None:
         self._model, self._sites = model, sites
         self.chains = 16 if size < 1000 else 4
-        self.gradient_work = 20 + size / 10
+        self.gradient_work = 70 + size / 5  # in plain draws, as `max_draws` is
         self.advance = jax.jit(self._advance)
         self.constrain = jax.jit(self._constrain)
         self._runs: dict[tuple[tuple[int, ...], float], Run] = {}
@@ -57,7 +57,7 @@ class NutsPosterior(Drawn):
     def _count(self, run: "Run", regions: tuple[Region, ...], goal: Goal) -> list[Mass]:
         indices, found = indices_in(regions), list[Floats]()
         first = min(FIRST_LOOK * self.chains, goal.max_draws)
-        wanted = max(goal.draws or first, STRETCHES)
+        wanted: float = max(goal.draws or first, STRETCHES)
         budget = goal.draws or max(goal.max_draws / run.work, first)
         while True:
             steps = max(int(np.ceil(wanted / self.chains)), 4)
@@ -68,9 +68,8 @@ class NutsPosterior(Drawn):
             worst = max(mass.log.error[0] for mass in masses)
             if worst <= goal.precision or wanted >= budget:
                 return masses
-            goal.progress(
-                wanted / (target := min(1.2 * wanted * (worst / goal.precision) ** 2, budget))
-            )
+            target = min(1.2 * wanted * (worst / goal.precision) ** 2, budget)
+            goal.progress(wanted / target)
             wanted = min(target, 4 * wanted)
 
     def _without_divergences(self, seed: tuple[int, ...], use: Callable[["Run"], Any]) -> Any:
@@ -143,9 +142,9 @@ class Run:
         divergent = np.concatenate([flags for _, flags, _ in self._blocks[:needed]])
         if divergent.mean() > MOST_DIVERGENT:
             raise _Diverged(
-                f"NUTS diverged in {divergent.sum():,} of {divergent.size:,} draws, even with small "
-                "steps, so it may have missed part of the posterior. Check the data for missing "
-                "values, and reparameterise: non-centred random effects often help."
+                f"NUTS diverged in {divergent.sum():,} of {divergent.size:,} draws, even with "
+                "small steps, so it may have missed part of the posterior. Check the data for "
+                "missing values, and reparameterise: non-centred effects often help."
             )
         return [z for z, _, _ in self._blocks[: -(-steps // BLOCK)]]
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache, reduce
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from jaxenc.hypotheses.inequalities import FEW_ROWS, Polyhedron, try_points
 from jaxenc.hypotheses.region import (
@@ -105,13 +105,13 @@ def _has_witness(region: Region, space: Space, system: Polyhedron) -> bool:
         return False
     holds = try_points(rows)
 
-    def inside(part: Region) -> NDArray[np.bool_]:
+    def inside(part: Region) -> Any:
         if isinstance(part, Constraint):
             return holds[space.row(part)]
         join = np.logical_and if isinstance(part, AllOf) else np.logical_or
         return reduce(join, map(inside, part.parts), join.identity)
 
-    return bool(np.any(reduce(np.logical_and, map(holds.get, system.rows), inside(region))))
+    return bool(np.all([inside(region), *(holds[row] for row in system.rows)], axis=0).any())
 
 
 def _nearest_to_deciding(region: Region) -> Constraint:

@@ -31,7 +31,7 @@ def evaluate(form: Affine, leaf: Callable[[Any], Array]) -> Array:
         return leaf(variable)
 
     terms = (weight * value(variable) for variable, weight in form.terms)
-    return reduce(operator.add, terms, form.constant)  # type: ignore[arg-type]
+    return reduce(operator.add, terms, form.constant)  # type: ignore[return-value]
 
 
 def depth(region: Region, margin: Callable[[Constraint], Array]) -> Array:

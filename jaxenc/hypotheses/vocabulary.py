@@ -150,7 +150,7 @@ class ParameterVocabulary(Vocabulary):
             return self._forms[found]
         word = written[0][0]
         column = self._columns.get(value_of(word), word)
-        meanings = [((column, None),)] if ((column, None),) in self._forms else []
+        meanings: list[Name] = [((column, None),)] if ((column, None),) in self._forms else []
         meanings += [name for part in self.with_level(word) for name in self._holders[part]]
         if len(meanings) > 1:
             raise _ambiguous(text, list(map(self._printed, sorted(meanings, key=len))))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ from jaxenc.hypotheses.region import (
     constraints_of,
     is_linear,
 )
-from jaxenc.hypotheses.space import Space
+from jaxenc.hypotheses.space import Space, exact
 from jaxenc.hypotheses.vocabulary import Vocabulary
 from jaxenc.models.base import Encompassing, Model
 from jaxenc.models.fitted import read_fit
@@ -144,7 +145,7 @@ def _boundary(hypotheses: Sequence[Hypothesis], size: int) -> tuple[Floats, int]
         if not is_linear(constraint):
             raise InputError(
                 f"{constraint.text} is not linear, and the fractional prior is defined for linear "
-                "constraints only. Pass the product or ratio as an estimate of its own, or use Draws."
+                "constraints only. Pass the product or ratio as an estimate, or use Draws."
             )
     space = Space(EVERYTHING, [middle for each in written for middle in _ranges_at_middles(each)])
     if space.whole is None:
@@ -173,8 +174,9 @@ def _ranges_at_middles(constraints: Sequence[Constraint]) -> list[Constraint]:
         parallel[max(row, negated(row))].append(constraint)
     middles = []
     for first, *others in parallel.values():
-        ends = [each.form.constant / each.form.terms[0][1] for each in (first, *others)]
-        constant = (min(ends) + max(ends)) / 2 * first.form.terms[0][1]
+        forms = [constraint.form for constraint in (first, *others)]
+        ends = [Fraction(exact(form.constant), exact(form.terms[0][1])) for form in forms]
+        constant = float((min(ends) + max(ends)) / 2 * exact(first.form.terms[0][1]))
         middles.append(Constraint(Affine(first.form.terms, constant)) if others else first)
     return middles
 

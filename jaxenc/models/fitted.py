@@ -27,7 +27,8 @@ def read_fit(result: Any) -> Fit:
             f"A {type(result).__name__} is not a fitted statsmodels result with one vector of "
             "coefficients. Call .fit() first, or pass estimates and covariance to Estimates."
         )
-    if not getattr(result, "mle_retvals", {}).get("converged", getattr(result, "converged", True)):
+    report = getattr(result, "mle_retvals", None) or {}
+    if not report.get("converged", getattr(result, "converged", True)):
         raise InputError("This fit did not converge, so its estimates cannot be used. Refit it.")
     model = result.model
     # A mixed model's variance components come last, and are not nearly normal.
@@ -67,7 +68,8 @@ def _levels(model: Any, names: list[Name]) -> dict[Name, dict[int, float]]:
         if level and level.startswith("T.") and not others:
             contrasts[column][level[2:]] = index
     interacting = {column for name in names if len(name) > 1 for column, _ in name}
-    frame, levels = getattr(model.data, "frame", {}), {}
+    frame = getattr(model.data, "frame", {})
+    levels: dict[Name, dict[int, float]] = {}
     for column, indices in contrasts.items():
         if column in interacting or column not in frame:
             continue

@@ -152,6 +152,7 @@ def test_counts_are_whole_and_not_negative(count):
 def test_incomplete_rows_are_dropped_and_counted(write):
     rows = load(write("g,y,z\na,1,\n,2,u\nb,,u\nc,NA,u\nNA,3,v\n  ,4,u\n"))
     assert (rows.n, rows.dropped, rows["g"].levels) == (2, 4, ("a", "NA"))
+    assert "'NA' in column 'g' is taken as a level" in rows.notices[0]
     assert (rows.factor("z").levels, rows.factor("z").codes.tolist()) == (("v",), [-1, 0])
 
 

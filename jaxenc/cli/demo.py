@@ -30,8 +30,8 @@ EXAMPLES: dict[str, tuple[str, str, dict, list[str]]] = {
         "Use of three substances by high-school seniors (Agresti 2002).",
         {"formula": "count ~ alcohol + cigarette + marijuana"},
         [
-            "OR(alcohol, cigarette) > 1 & OR(cigarette, marijuana) > 1",
-            "OR(alcohol, marijuana) > OR(alcohol, cigarette) > 1",
+            "OR(alcohol, marijuana) > (OR(alcohol, cigarette), OR(cigarette, marijuana))",
+            "OR(cigarette, marijuana) > (OR(alcohol, cigarette), OR(alcohol, marijuana))",
         ],
     ),
     "orthodont": (

@@ -38,6 +38,18 @@ class Rows:
     def dropped(self) -> int:
         return len(self.kept) - self.n
 
+    @property
+    def notices(self) -> list[str]:
+        """NA can be a label, such as North America, but R writes it for a missing one."""
+        return [
+            f"{level!r} in column {name!r} is taken as a level. If it means that the label is "
+            "missing, empty those cells."
+            for name, column in self.columns.items()
+            if isinstance(column, Factor)
+            for level in ("NA", "N/A", "n/a", "NULL", "null")
+            if level in column.levels
+        ]
+
     def factor(self, name: str) -> Factor:
         """One more column, for the kept rows, with code -1 where its label is missing."""
         column = self.sheet.column(name)

@@ -145,7 +145,9 @@ def _cells(row: Row, alone: bool) -> list[str]:
     )
     has_error = row["log_bf_se"] and "log_bf" not in row["bounds"]
     error = digits.relative(row["log_bf_se"]) if has_error else digits.ABSENT
-    share = digits.probability(row["probability"], row["probability_se"])
+    share = digits.probability(
+        row["probability"], row["probability_se"], row["bounds"].get("log_bf")
+    )
     return [
         row["name"],
         complexity,

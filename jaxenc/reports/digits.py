@@ -33,10 +33,12 @@ def from_log(log: float | None, error: float | None = 0.0, bound: str | None = N
     return Number(("~" if digits < 1 else "") + text)
 
 
-def probability(value: float | None, error: float | None = 0.0) -> Number:
-    """Never 0 or 1, which would claim certainty."""
+def probability(value: float | None, error: float | None = 0.0, bound: str | None = None) -> Number:
+    """Never 0 or 1, which would claim certainty. `bound` is that of its Bayes factor."""
     if value is None:
         return ABSENT
+    if bound and 1e-4 < value < 0.99:
+        return from_log(math.log(value), bound=bound)
     decimals = min(max(_decimals(error), 1), MOST_DIGITS) if error else MOST_DIGITS
     step = 10.0**-decimals
     if value < step / 2:

@@ -31,6 +31,8 @@ class Layout:
             self.keys = {name: v for name, v in self.keys.items() if not is_idle(name, any(v))}
         else:
             self.keys["n"] = list(series.sizes)
+            if self.kind == "accumulate" and self.keys["step"] == self.keys["n"]:
+                del self.keys["step"]
 
     def __getitem__(self, field: str) -> np.ndarray:
         return np.reshape(self._columns[field], (self.size, len(self.names)))
@@ -43,9 +45,7 @@ class Layout:
 
 def describe_series(series: Any) -> Document:
     layout = Layout(series)
-    shown = range(min(layout.size, MOST_ROWS))
-    if layout.kind != "by":
-        shown = np.linspace(0, layout.size - 1, len(shown)).round().astype(int).tolist()
+    shown = _shown_rows(layout)
 
     def table(field: str, columns: list[int], write: Callable[..., str]) -> Table:
         values, errors, bounds = layout[field], layout[f"{field}_se"], layout["log_bf_bound"]
@@ -73,11 +73,19 @@ def describe_series(series: Any) -> Document:
         table(
             "probability",
             list(range(len(layout.names))),
-            lambda p, se, _: digits.probability(p, se),
+            digits.probability,
         ),
         _caveats(layout, len(shown)),
     ]
     return Document(body, series.notices)
+
+
+def _shown_rows(layout: Layout) -> np.ndarray:
+    """The first groups, or evenly spaced points of a curve from where it has a value."""
+    if layout.kind == "by":
+        return np.arange(min(layout.size, MOST_ROWS))
+    first = np.isfinite(layout["log_bf"]).any(axis=1).argmax() if layout.kind == "accumulate" else 0
+    return np.unique(np.linspace(first, layout.size - 1, MOST_ROWS).round().astype(int))
 
 
 def _caveats(layout: Layout, shown: int) -> list[str]:

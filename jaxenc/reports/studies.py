@@ -1,13 +1,12 @@
 """The reports of a simulation study and of a plan for the sample size."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from jaxenc.reports import digits
 from jaxenc.reports.comparison import hypothesis_table, setting
 from jaxenc.reports.document import Block, Document, Table
-
-Row = Mapping[str, Any]
+from jaxenc.reports.verdict import Row
 
 
 def describe_study(study: Any) -> Document:
@@ -15,15 +14,14 @@ def describe_study(study: Any) -> Document:
         return Document([["No cell is complete yet."]], study.notices)
     keys = list(dict.fromkeys([*study.varied, study.size_column, "n_total"]))
     threshold = threshold_of(study.rows)
-    header = ["", "True", "Selected", f"BF >\n{threshold}", "Median\nBF", "Sum of\nerror rates"]
+    header = ["", "True", "Selected", f"BF > {threshold}", "Median\nBF", "Sum of\nerror rates"]
     rows = [
         [
             *(setting(row[key]) for key in keys),
             row["hypothesis"],
             "yes" if row["true"] else "no",
             _share(row, "selected"),
-            _share(row, f"bf_above_{threshold}"),
-            digits.from_log(row["log_bf_q50"], row["log_bf_q50_se"]),
+            *_bayes_factors(row, threshold),
             _share(row, "error_sum"),
         ]
         for row in study.rows
@@ -55,13 +53,20 @@ def describe_plan(plan: Any) -> Document:
             f"{plan.size_column} = {plan.size:,} is enough in every cell. Monte Carlo error moves "
             f"the sizes by about {digits.plain(max(errors), 1)}."
         )
-    title = f"The smallest {plan.size_column} at which {aim}"
+    title = f"The smallest sample at which {aim}"
     return Document([[title], Table([*keys, "power"], rows), [verdict]])
 
 
 def threshold_of(rows: Sequence[Row]) -> str:
     """The first of a study's Bayes-factor thresholds, as its columns spell it."""
     return next(key.removeprefix("bf_above_") for key in rows[0] if key.startswith("bf_above_"))
+
+
+def _bayes_factors(row: Row, threshold: str) -> list[str]:
+    if row["text"] == "unconstrained":
+        return [digits.ABSENT] * 2
+    median = digits.from_log(row["log_bf_q50"], row["log_bf_q50_se"])
+    return [_share(row, f"bf_above_{threshold}"), median]
 
 
 def _share(row: Row, column: str) -> digits.Number:

@@ -15,6 +15,7 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from jaxenc.errors import InputError
+from jaxenc.reports import digits
 from jaxenc.reports.document import printable
 
 Target = str | os.PathLike[str] | None
@@ -98,8 +99,9 @@ def number_axis(panel: Axes, values: Sequence[float], text: str) -> None:
     if distinct[0] > 0 and distinct[-1] > 15 * distinct[0]:
         panel.set_xscale("log")
         panel.xaxis.set_minor_locator(NullLocator())
-        if len(distinct) <= 7:
-            panel.set_xticks(distinct, [f"{float(f'{value:.3g}'):g}" for value in distinct])
+        gaps = np.diff(np.log(distinct))
+        if gaps.min() > gaps.sum() / 7:
+            panel.set_xticks(distinct, [digits.plain(value, 3) for value in distinct])
     elif (distinct % 1 == 0).all():
         panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
 

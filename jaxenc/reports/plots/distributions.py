@@ -10,7 +10,7 @@ from jaxenc.errors import InputError, near_matches
 from jaxenc.reports.plots import canvas
 from jaxenc.reports.plots.canvas import COLOURS, GREY, Figure, Target
 
-DRAWS = 100_000
+DRAWS = 200_000
 MOST_VALUES = 20_000_000  # held at once, for models with very many parameters
 MOST_PANELS = 16
 BINS = 240
@@ -66,7 +66,7 @@ def plot_posterior(
             xlim=edges[[0, -1]],
             ylim=(0, 1.25 * max(density.max(), np.median(handles[0].get_ydata()))),
         )
-        panel.locator_params(nbins=4)
+        panel.locator_params(nbins=max(4, 8 // columns))
     for panel in panels[::columns]:
         panel.set_ylabel("Density")
     for panel in panels[len(names) :]:
@@ -91,4 +91,4 @@ def _density(draws: np.ndarray, edges: np.ndarray) -> np.ndarray:
     step = edges[1] - edges[0]
     heights = np.histogram(draws, edges)[0] / (len(draws) * step)
     spread = np.subtract(*np.quantile(draws, [0.84, 0.16])) / 2
-    return gaussian_filter1d(heights, np.clip(SMOOTHING * spread / step, 0.5, BINS / 20))
+    return gaussian_filter1d(heights, np.clip(SMOOTHING * spread / step, 0.5, BINS / 40))

@@ -11,7 +11,8 @@ from jaxenc.errors import InputError
 from jaxenc.reports.comparison import setting
 from jaxenc.reports.plots import canvas
 from jaxenc.reports.plots.canvas import GREY, Z_95, Figure
-from jaxenc.reports.studies import Row, threshold_of
+from jaxenc.reports.studies import threshold_of
+from jaxenc.reports.verdict import Row
 
 
 def draw_study(study: Any) -> Figure:

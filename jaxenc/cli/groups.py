@@ -16,7 +16,7 @@ def with_groups(command: Callable[..., None], **types: type) -> Callable[..., No
     for name, parameter in inspect.signature(command).parameters.items():
         if is_dataclass(kind := types.get(name, parameter.annotation)):
             groups[name] = kind
-            parameters += inspect.signature(kind).parameters.values()  # type: ignore[arg-type]
+            parameters += inspect.signature(kind).parameters.values()
         else:
             parameters.append(parameter)
 

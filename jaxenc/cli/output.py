@@ -79,8 +79,10 @@ class Output:
     def _formatted(self, result: Any) -> str:
         if self.format == "json":
             return json.dumps(result.to_dict(), indent=2, allow_nan=False) + "\n"
-        from jaxenc.reports import export, text
-
         if self.format == "text":
-            return text.render(result, notices=self.output is not None) + "\n"
+            from jaxenc.reports.text import render
+
+            return render(result, notices=self.output is not None) + "\n"
+        from jaxenc.reports import export
+
         return getattr(export, f"to_{self.format}")(result)

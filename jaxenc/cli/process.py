@@ -1,5 +1,7 @@
 """Settings of the whole process, which a program may change and a library may not."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -18,6 +20,9 @@ SHOW_CURSOR = "\x1b[?25h"
 def prepare() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for labels that a terminal lacks
+    # Importing JAX makes many lasting objects, which are not worth scanning again and again.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     _cache_compiled_code()
     _stop_on_interrupt()
 

@@ -60,6 +60,10 @@ def style(index: int) -> dict[str, Any]:
     return {"color": colour, "marker": marker, "markersize": 3.5, "linewidth": 1.3}
 
 
+def annotate(panel: Axes, text: str, point: tuple, offset: tuple, **look: Any) -> None:
+    panel.annotate(text, point, offset, textcoords="offset points", size=FONT_SIZE - 1.5, **look)
+
+
 def add_legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
     """Below the panels, which keep their height."""
     longest = max(len(line) for text in labels for line in text.split("\n"))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from jaxenc.errors import InputError, near_matches
 from jaxenc.reports.plots import canvas
@@ -51,21 +52,8 @@ def plot_posterior(
     rows = math.ceil(len(names) / columns)
     figure, panels = canvas.panels(rows, columns, (1.7 if columns > 2 else 2.6) * rows + 0.1)
     for panel, name in zip(panels, names, strict=False):
-        before, after = prior[:, known.index(name)], posterior[:, known.index(name)]
-        edges = _window(before, after)
-        middles, density = (edges[1:] + edges[:-1]) / 2, _density(after, edges)
-        handles = [
-            *panel.plot(
-                middles, _density(before, edges), color=GREY, linestyle="--", linewidth=1.2
-            ),
-            *panel.plot(middles, density, color=COLOURS[0], linewidth=1.3),
-        ]
-        panel.fill_between(middles, density, color=COLOURS[0], alpha=0.18, linewidth=0)
-        panel.set(
-            xlabel=canvas.label(name, 96 // columns),
-            xlim=edges[[0, -1]],
-            ylim=(0, 1.25 * max(density.max(), np.median(handles[0].get_ydata()))),
-        )
+        handles = _densities(panel, prior[:, known.index(name)], posterior[:, known.index(name)])
+        panel.set_xlabel(canvas.label(name, 96 // columns))
         panel.locator_params(nbins=max(4, 8 // columns))
     for panel in panels[::columns]:
         panel.set_ylabel("Density")
@@ -73,6 +61,19 @@ def plot_posterior(
         panel.remove()
     canvas.add_legend(figure, handles, ["Prior", "Posterior"])
     return canvas.saved(figure, path)
+
+
+def _densities(panel: Axes, prior: np.ndarray, posterior: np.ndarray) -> list[Any]:
+    edges = _window(prior, posterior)
+    middles = (edges[1:] + edges[:-1]) / 2
+    before, after = _density(prior, edges), _density(posterior, edges)
+    panel.fill_between(middles, after, color=COLOURS[0], alpha=0.18, linewidth=0)
+    # A prior may be unbounded at the ends of its range, so its peak does not set the height.
+    panel.set(xlim=edges[[0, -1]], ylim=(0, 1.25 * max(after.max(), np.median(before))))
+    return [
+        *panel.plot(middles, before, color=GREY, linestyle="--", linewidth=1.2),
+        *panel.plot(middles, after, color=COLOURS[0], linewidth=1.3),
+    ]
 
 
 def _window(prior: np.ndarray, posterior: np.ndarray) -> np.ndarray:

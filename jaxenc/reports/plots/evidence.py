@@ -9,7 +9,7 @@ from matplotlib.markers import CARETDOWNBASE, CARETUPBASE
 from jaxenc.reports import digits
 from jaxenc.reports.comparison import setting
 from jaxenc.reports.plots import canvas
-from jaxenc.reports.plots.canvas import COLOURS, FONT_SIZE, GREY, LOG_10, Z_95, Figure, label
+from jaxenc.reports.plots.canvas import COLOURS, GREY, LOG_10, Z_95, Figure, label
 from jaxenc.reports.series import Layout
 from jaxenc.reports.verdict import Row
 
@@ -26,7 +26,7 @@ def draw_comparison(comparison: Any) -> Figure:
     if len(rows) > MOST_ROWS:
         rows = sorted(rows, key=lambda row: -(row["probability"] or 0))[:MOST_ROWS]
     figure, (factors, shares) = canvas.panels(1, 2, 0.9 + 0.45 * len(rows), sharey=True)
-    keys = {}
+    keys: dict[str, Any] = {}
     for place, row in enumerate(rows):
         if row["log_bf"] is not None:
             keys |= _bayes_factor(factors, place, row)
@@ -50,11 +50,11 @@ def _bayes_factor(panel: Axes, place: int, row: Row) -> dict[str, Any]:
         return {}
     value, bound = row["log_bf"] / LOG_10, row["bounds"].get("log_bf")
     error = None if bound else Z_95 * (row["log_bf_se"] or 0) / LOG_10
-    style = {"color": COLOURS[0], "capsize": 2.5, "markersize": 5}
+    style: dict[str, Any] = {"color": COLOURS[0], "capsize": 2.5, "markersize": 5}
     panel.hlines(place, 0, value, color=COLOURS[0], linewidth=1, alpha=0.35)
     point = panel.errorbar(value, place, xerr=error, fmt=digits.SIGNS.get(bound, "o"), **style)
     text = digits.from_log(row["log_bf"], row["log_bf_se"], bound)
-    _annotate(panel, text, (value, place), (0, 6), ha="center", va="bottom")
+    canvas.annotate(panel, text, (value, place), (0, 6), ha="center", va="bottom")
     keys = {f"95% {bound} bound": point[0]} if bound else {}
     if not row["has_equality"] and "log_complexity" not in row["bounds"]:
         ceiling = -row["log_complexity"] / LOG_10
@@ -68,7 +68,7 @@ def _probability(panel: Axes, place: int, row: Row) -> None:
     colour = GREY if row["text"] == "unconstrained" else COLOURS[0]
     panel.barh(place, share, 0.5, color=colour, xerr=Z_95 * error, error_kw={"linewidth": 0.8})
     text = digits.probability(share, error, row["bounds"].get("log_bf"))
-    _annotate(panel, text, (min(share + Z_95 * error, 1), place), (4, 0), va="center")
+    canvas.annotate(panel, text, (min(share + Z_95 * error, 1), place), (4, 0), va="center")
 
 
 def draw_series(series: Any) -> Figure:
@@ -90,7 +90,9 @@ def draw_series(series: Any) -> Figure:
 def _curve(panel: Axes, layout: Layout, field: str, column: int, abscissa: Abscissa) -> Any:
     """One hypothesis's values, with their 95% Monte Carlo intervals, and carets for bounds."""
     order, positions, joined = abscissa
-    style = canvas.style(column) | ({} if column in layout.rivals else {"color": GREY})
+    style = canvas.style(column)
+    if column not in layout.rivals:
+        style["color"] = GREY
     if layout.size > MOST_MARKED:
         style |= {"marker": None} if joined else {"markersize": 1.5, "rasterized": True}
     unit = LOG_10 if field == "log_bf" else 1
@@ -135,9 +137,3 @@ def _abscissa(layout: Layout, panels: tuple[Axes, Axes]) -> Abscissa:
         panel.set_xticks(everyone, names, rotation=90 * crowded)
         panel.set(xlabel=label(title), xlim=(-0.5, layout.size - 0.5))
     return everyone, everyone, False
-
-
-def _annotate(panel: Axes, text: str, point: tuple, offset: tuple, **alignment: Any) -> None:
-    panel.annotate(
-        text, point, offset, textcoords="offset points", size=FONT_SIZE - 1.5, **alignment
-    )

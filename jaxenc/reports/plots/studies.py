@@ -50,8 +50,7 @@ def draw_plan(plan: Any) -> Figure:
             panel.vlines(
                 size, 0, row["power"], color=line.get_color(), linewidth=0.7, linestyle=":"
             )
-            place = {"xytext": (3, 2), "textcoords": "offset points", "size": canvas.FONT_SIZE - 1}
-            panel.annotate(f"{size:,}", (size, 0), color=line.get_color(), **place)
+            canvas.annotate(panel, f"{size:,}", (size, 0), (3, 2), color=line.get_color())
     canvas.share_axis(panel, f"Power: P(BF > {plan.threshold:g})")
     if plan.varied:
         canvas.add_legend(figure, list(lines.values()), list(lines))

@@ -151,7 +151,7 @@ def test_the_compiled_rule_is_as_accurate_as_it_says(name):
     """On random sums of squares, many of which give the posterior two modes."""
     model = model_of(name)
     random, df = np.random.default_rng(2), model.statistics.df[0]
-    shape = (line.WORTH_COMPILING, len(df))
+    shape = (line.QUICK.lanes, len(df))
     squares = random.chisquare(df, shape) * np.exp(random.normal(0, 2, shape))
     batch = with_squares(model.statistics, squares)
     density = model.encompass((), batch, model.prior).posterior.density

@@ -88,7 +88,7 @@ def test_the_summary_describes_the_replicates(tmp_path, clusters, against):
     for share in (5, 50, 95):
         exact = np.percentile(log_bf, share, method="inverted_cdf")
         assert row[f"log_bf_q{share:02}"] == pytest.approx(exact, abs=np.hypot(1, exact) / 4096)
-    assert "±" in str(result)
+    assert "rho > 0" in str(result)
     json.dumps(result.to_dict(), allow_nan=False)
 
 
@@ -242,7 +242,7 @@ def test_the_planned_size_is_the_smallest_with_enough_power():
     assert powers[plan.size - 1] < 0.9 <= powers[plan.size]
     for size in (plan.size - 1, plan.size):
         assert_within_errors(powers[size], exact_icc_power(size, 0.6, 5), row["power_se"])
-    assert f"{plan.size} ± " in str(plan)
+    assert f"clusters = {plan.size}" in str(plan)
     json.dumps(plan.to_dict(), allow_nan=False)
 
 

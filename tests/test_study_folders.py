@@ -87,15 +87,16 @@ def test_a_killed_study_resumes(whole, tmp_path):
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="virtual devices are CPUs")
 def test_four_devices_are_all_used_and_change_nothing(whole, tmp_path):
     code = f"""
+import jax
 from jaxenc.estimators import line
-kernel, used = line._integrate_quickly, set()
-def spy(*arguments):
-    result = kernel(*arguments)
+run, used = line.run, set()
+def spy(*arguments, **static):
+    result = run(*arguments, **static)
     used.add(result.log_mass.device)
     return result
-line._integrate_quickly = spy
+line.run = spy
 je.run_study({STUDY}, {str(tmp_path / "icc")!r})
-assert len(used) == 4, used
+assert used >= set(jax.devices()) and len(jax.devices()) == 4, used
 je.run_study({SAMPLED}, {str(tmp_path / "four")!r})
 """
     assert launch(code, JAX_NUM_CPU_DEVICES="4").wait() == 0
@@ -215,13 +216,14 @@ def test_a_foreign_folder_is_left_untouched(tmp_path, name, content):
 
 def test_damaged_chunks_are_done_again(whole, tmp_path):
     shutil.copytree(whole, tmp_path, dirs_exist_ok=True)
-    cut, empty, flipped, *_ = (path for path in chunks(tmp_path) if "-0-" in path.name)
+    cut, empty, flipped = damaged = chunks(tmp_path)[:3]
+    spans = [range(*map(int, path.stem.split("-")[1:])) for path in damaged]
     cut.write_bytes(cut.read_bytes()[:-100])
     empty.write_bytes(b"")
     content = bytearray(flipped.read_bytes())
     content[len(content) // 2] ^= 1
     flipped.write_bytes(content)
-    assert je.run_study(STUDY, tmp_path).computed == 3 * 65536
+    assert je.run_study(STUDY, tmp_path).computed == sum(map(len, spans))
     assert summary(tmp_path) == summary(whole)
 
 
@@ -246,7 +248,7 @@ def test_progress_goes_to_standard_error(monkeypatch, capsys):
     assert capsys.readouterr() == ("", "")
     je.run_study(SMALL)
     printed = capsys.readouterr()
-    assert not printed.out and "10,000 of 20,000 replicates, 0:00:" in printed.err
+    assert not printed.out and "20,000 of 20,000 replicates, 0:00:" in printed.err
 
 
 @pytest.mark.parametrize("shard", ["0/2", "3/2", "1", "a/b", 1])

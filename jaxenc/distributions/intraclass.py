@@ -12,6 +12,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxenc.arrays import library_of
+
 Array = Any  # of NumPy or of JAX
 
 # At this |u| the sum prior has fallen by at least exp(-75), and exp(2u) is still a float64.
@@ -59,7 +61,7 @@ class Correlation:
         return np.array([-128.0, *inner, 128.0])
 
     def rises(self, u: Array) -> Array:
-        ratio = self._xp.exp(u)
+        ratio = library_of(self.df).exp(u)
 
         def terms(between: Array, df: Array, squares: Array) -> tuple[Array, ...]:
             precision = 1 / (1 - between + between * ratio)
@@ -72,12 +74,9 @@ class Correlation:
         return self.df.sum(0) * observed > (expected + pull) * residual
 
     def log_density(self, u: Array) -> Array:
-        ratio = self._xp.exp(u.clip(-REACH, REACH))
-        prior = (
-            self._squared_min_prior(u)
-            if self.divergence == "min"
-            else self._squared_sum_prior(ratio)
-        )
+        ratio = library_of(self.df).exp(u.clip(-REACH, REACH))
+        is_min = self.divergence == "min"
+        prior = self._squared_min_prior(u) if is_min else self._squared_sum_prior(ratio)
 
         def terms(between: Array, df: Array, squares: Array) -> tuple[Array, ...]:
             variance = 1 - between + between * ratio
@@ -86,17 +85,11 @@ class Correlation:
         log_determinant, residual = _total(terms, self.between, self.df, self.squares)
         return (_log(prior) - log_determinant - self.df.sum(0) * _log(residual)) / 2
 
-    @property
-    def _xp(self) -> Any:
-        return self.df.__array_namespace__()
-
     def _squared_min_prior(self, u: Array) -> Array:
-        size, clusters = self.sizes[0], self.clusters[0]
+        size, exp = self.sizes[0], library_of(u).exp
         slow = abs(u) / size
-        divergence = (
-            self._xp.exp((slow - abs(u)).clip(-REACH)) + (size - 1) * self._xp.exp(slow) - size
-        )
-        return 1 / (1 + divergence * (clusters / self.effective_size))
+        divergence = exp((slow - abs(u)).clip(-REACH)) + (size - 1) * exp(slow) - size
+        return 1 / (1 + divergence * (self.clusters[0] / self.effective_size))
 
     def _squared_sum_prior(self, ratio: Array) -> Array:
         def terms(size: Array, clusters: Array) -> tuple[Array, ...]:
@@ -112,16 +105,17 @@ class Correlation:
         )
         rows = (self.sizes * self.clusters).sum(0)
         within = rows - self.clusters.sum(0)
-        scale = self._xp.exp(log_determinant / rows)
+        scale = library_of(ratio).exp(log_determinant / rows)
         divergence = ((within + variance) / scale + (within + precision) * scale) / 2 - rows
-        return (squared_growth - growth**2 / rows) / (1 + divergence / self.effective_size)
+        information = squared_growth - growth**2 / rows
+        return information / (1 + divergence / self.effective_size)
 
 
 def _total(terms: Callable[..., tuple[Array, ...]], *tables: Array) -> tuple[Array, ...]:
     """Sum terms over the tables' first axis. A short sum is unrolled, so that XLA fuses it."""
 
     def add(row: Any, totals: tuple[Array, ...]) -> tuple[Array, ...]:
-        return jax.tree.map(operator.add, totals, terms(*(table[row] for table in tables)))
+        return tuple(map(operator.add, totals, terms(*(table[row] for table in tables))))
 
     totals = terms(*(table[0] for table in tables))
     if len(tables[0]) > 8 and isinstance(tables[0], jax.Array):

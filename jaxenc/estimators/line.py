@@ -3,18 +3,17 @@
 The line is cut where the density turns and where an interval ends. Each stretch between two cuts
 is then monotone, and is integrated from its higher end until the density has faded, so an interval
 far in a tail is measured as well as one at the mode.
-
-The kernel takes NumPy or JAX arrays: a few items are done long before it could be compiled.
 """
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from collections.abc import Sequence
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
 
-from jaxenc.batch import in_lanes, size_of, take
+from jaxenc.arrays import library_of, run
+from jaxenc.batch import in_lanes, items_last, take
 from jaxenc.estimators.uncertain import Floats
 
 Array = Any
@@ -54,12 +53,11 @@ class Rule(NamedTuple):
     panels: int
     nodes: int  # in a panel
     grading: float  # the nodes are this many e-folds denser at the top of a stretch
+    lanes: int  # items at a time
 
 
-QUICK = Rule(turns=1, fade=14.0, panels=1, nodes=14, grading=2.0)
-FINE = Rule(turns=15, fade=36.0, panels=12, nodes=16, grading=9.0)
-QUICK_LANES, FINE_LANES = 2048, 64
-WORTH_COMPILING = 2048  # items
+QUICK = Rule(turns=1, fade=13.0, panels=1, nodes=12, grading=1.7, lanes=2048)  # compiled
+FINE = Rule(turns=15, fade=36.0, panels=12, nodes=16, grading=9.0, lanes=64)
 
 
 class Integrals(NamedTuple):
@@ -70,14 +68,17 @@ class Integrals(NamedTuple):
 
 def integrate(density: LineDensity, cuts: Floats, precision: float) -> Integrals:
     """`cuts` is (items, cuts), sorted, and includes 0. A large batch tries the quick rule first."""
-    if size_of(density) < WORTH_COMPILING:
-        return _integrate_finely(density, cuts)
-    result = in_lanes(_integrate_quickly, QUICK_LANES, density, cuts)
-    rough = np.unique(np.nonzero(result.error > precision)[0])
-    if len(rough):
-        for whole, part in zip(
-            result, _integrate_finely(*take((density, cuts), rough)), strict=True
-        ):
+    if len(cuts) == 1:
+        leaves, structure = jax.tree.flatten((density, cuts))
+        return _integrate_one(
+            structure, tuple((x.shape, x.astype(float).tobytes()) for x in leaves)
+        )
+    if len(cuts) < QUICK.lanes:
+        return _integrate_by(FINE, density, cuts)
+    result = _integrate_by(QUICK, density, cuts)
+    if len(rough := np.unique(np.nonzero(result.error > precision)[0])):
+        better = _integrate_by(FINE, *take((density, cuts), rough))
+        for whole, part in zip(result, better, strict=True):
             whole[rough] = part
     return result
 
@@ -102,9 +103,9 @@ class Table(NamedTuple):
 
 def tabulate(density: LineDensity, cuts: Floats, kept: Sequence[bool]) -> Table:
     """For a batch of one, restricted to some of the intervals between the cuts."""
-    transposed = jax.tree.map(np.transpose, density)
+    transposed = items_last(density)
     reach = transposed.extent()[1]
-    lower, top, _, span, _ = _stretches(np, FINE, transposed, cuts.T.clip(-reach, reach))
+    lower, top, _, span, _ = _stretches(FINE, transposed, cuts.T.clip(-reach, reach))
     wanted = np.array(kept)[(lower >= cuts).sum(1)] & (span[:, 0] != 0)
     steps = np.sinh(np.linspace(0, FINE.grading, 2**14)) / np.sinh(FINE.grading)
     edges = top[wanted] + span[wanted] * steps
@@ -116,21 +117,27 @@ def tabulate(density: LineDensity, cuts: Floats, kept: Sequence[bool]) -> Table:
     return Table(lower, upper, mass[mass > 0] / mass.sum())
 
 
-@jax.jit
-def _integrate_quickly(density: LineDensity, cuts: Array) -> Integrals:
-    return _integrate(jax.numpy, QUICK, density, cuts)
+@lru_cache(maxsize=64)
+def _integrate_one(structure: Any, contents: tuple) -> Integrals:
+    """Remembered, because every block of a study brings the same prior."""
+    leaves = [np.frombuffer(content).reshape(shape) for shape, content in contents]
+    return _integrate_by(FINE, *jax.tree.unflatten(structure, leaves))
 
 
-def _integrate_finely(density: LineDensity, cuts: Floats) -> Integrals:
-    with np.errstate(all="ignore"):
-        return in_lanes(partial(_integrate, np, FINE), min(len(cuts), FINE_LANES), density, cuts)
+def _integrate_by(rule: Rule, density: LineDensity, cuts: Floats) -> Integrals:
+    kernel = partial(run, _integrate, rule is QUICK, rule=rule)
+    return in_lanes(
+        kernel, rule.lanes if rule is QUICK else min(rule.lanes, len(cuts)), density, cuts
+    )
 
 
-def _integrate(xp: Any, rule: Rule, density: LineDensity, cuts: Array) -> Integrals:
-    density, cuts = jax.tree.map(xp.transpose, (density, cuts))
+@partial(jax.jit, static_argnames="rule")
+def _integrate(density: LineDensity, cuts: Array, rule: Rule) -> Integrals:
+    xp = library_of(cuts)
+    density, cuts = items_last((density, cuts))
     reach = density.extent()[1]
     cuts = cuts.clip(-reach, reach)
-    lower, top, height, span, complete = _stretches(xp, rule, density, cuts)
+    lower, top, height, span, complete = _stretches(rule, density, cuts)
     nodes, weights = _panels(rule)
     values = xp.exp(density.log_density(top + span * nodes[:, None, None]) - height)
     sums = weights @ values.reshape(len(nodes), -1)
@@ -160,9 +167,10 @@ class Stretches(NamedTuple):
     complete: Array  # (items,): whether the rule allowed for every turning point
 
 
-def _stretches(xp: Any, rule: Rule, density: LineDensity, cuts: Array) -> Stretches:
+def _stretches(rule: Rule, density: LineDensity, cuts: Array) -> Stretches:
+    xp = library_of(cuts)
     near, reach = density.extent()
-    turns, complete = _turning_points(xp, density, rule.turns)
+    turns, complete = _turning_points(density, rule.turns)
     edges = [-reach, *cuts, reach]
     for turn in turns:  # an insertion sort, which fuses
         edges = [-reach, *map(turn.clip, edges[:-1], edges[1:]), reach]
@@ -178,15 +186,16 @@ def _stretches(xp: Any, rule: Rule, density: LineDensity, cuts: Array) -> Stretc
         return xp.where(faded, span / factor, span), factor
 
     start = xp.where(falls, length, -length), xp.maximum(length / near, 1.0)
-    return Stretches(edge[:-1], top, height, _repeat(xp, 6, narrow, start)[0], complete)
+    return Stretches(edge[:-1], top, height, xp.fori_loop(0, 6, narrow, start)[0], complete)
 
 
-def _turning_points(xp: Any, density: LineDensity, most: int) -> tuple[Array, Array]:
+def _turning_points(density: LineDensity, most: int) -> tuple[Array, Array]:
     """The first `most` modes and valleys, padded with zeros, and whether those are all."""
     scan = density.scan()
     rises = density.rises(scan[:, None])
     turned = rises[1:] != rises[:-1]
-    if xp is np:
+    xp = library_of(turned)
+    if isinstance(turned, np.ndarray):
         most = max(1, min(most, turned.sum(0).max()))
     cells = np.arange(len(turned), dtype=np.int32)[:, None]
     found = [-1]
@@ -200,15 +209,7 @@ def _turning_points(xp: Any, density: LineDensity, most: int) -> tuple[Array, Ar
         return xp.where(density.rises(lower + width) == is_mode, lower + width, lower), width
 
     start = tuple(xp.append(part, 0.0)[cell] for part in (scan[:-1], np.diff(scan)))
-    return _repeat(xp, 24, halve, start)[0], ~(turned & (cells > cell[-1])).any(0)
-
-
-def _repeat(xp: Any, times: int, step: Callable[[int, Any], Any], state: Any) -> Any:
-    if xp is not np:
-        return jax.lax.fori_loop(0, times, step, state)
-    for index in range(times):
-        state = step(index, state)
-    return state
+    return xp.fori_loop(0, 24, halve, start)[0], ~(turned & (cells > cell[-1])).any(0)
 
 
 @cache

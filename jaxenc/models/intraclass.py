@@ -126,9 +126,7 @@ class Intraclass(RowModel):
             raise InputError(
                 f"cluster is {cluster!r}; it must name a column that is not in the formula."
             )
-        if not isinstance(prior, DivergencePrior | None):
-            raise InputError(f"prior is {prior!r}; Intraclass takes a DivergencePrior.")
-        self.prior = prior or DivergencePrior()
+        self.prior = DivergencePrior() if prior is None else _checked(prior)
         self.rows = load_rows(
             data,
             numbers=[parsed.outcome],
@@ -170,7 +168,7 @@ class Intraclass(RowModel):
             self._require_answerable(hypothesis)
         sizes, clusters = statistics.sizes, statistics.clusters
         unusable = np.any(list(defects(statistics).values()), axis=0)
-        if prior.divergence == "min":
+        if _checked(prior).divergence == "min":
             unequal = clusters[:, 1:].any(axis=1)
             if unequal.all():
                 found = ", ".join(f"{size:.0f}" for size in sizes[0, clusters[0] > 0][::-1])
@@ -267,6 +265,12 @@ class Intraclass(RowModel):
             for (where, end), lacking in lacks.items()
             if lacking
         )
+
+
+def _checked(prior: Any) -> DivergencePrior:
+    if not isinstance(prior, DivergencePrior):
+        raise InputError(f"The prior is {prior!r}; Intraclass takes a DivergencePrior.")
+    return prior
 
 
 def _event(hypothesis: Hypothesis | None = None) -> Event:

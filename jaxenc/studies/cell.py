@@ -13,7 +13,6 @@ from jaxenc.comparison.evidence import Evidence, rows_of, weigh
 from jaxenc.errors import InputError, near_matches, require_whole
 from jaxenc.hypotheses.parse import parse
 from jaxenc.models.base import Model
-from jaxenc.studies.designs import design_type
 from jaxenc.studies.generators import OwnGenerator
 from jaxenc.studies.study import Procedure, Source, Values, digest, read_study
 from jaxenc.studies.truth import is_true
@@ -41,7 +40,7 @@ class Cell:
     """Checks the values; the heavy work begins with `evidence`."""
 
     def __init__(self, procedure: Procedure, values: Values) -> None:
-        kind = design_type(procedure.model)
+        kind = procedure.design
         self.procedure, self.values = procedure, values
         self.design = kind(**_fields_of(kind, values))
         self.prior = kind.prior_type(**_fields_of(kind.prior_type, values))

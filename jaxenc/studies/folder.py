@@ -6,28 +6,21 @@ import re
 import uuid
 import zipfile
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from functools import reduce
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
 
 from jaxenc.errors import InputError
+from jaxenc.studies.chunks import Chunk
 from jaxenc.studies.tally import Tally
 
 FORMAT = 1
 PARTIAL = ".partial-"
 CHUNK_NAME = re.compile(r"([0-9a-f]{16})-(\d+)-(\d+)\.npz")
-
-
-class Chunk(NamedTuple):
-    """The replicates of a cell from `start` up to, but not including, `stop`."""
-
-    cell: str
-    start: int
-    stop: int
 
 
 class Folder:
@@ -47,7 +40,7 @@ class Folder:
         if not manifest.exists():
             if others:
                 raise self._refusal(f"holds files, such as {min(others)!r}, that are not a study's")
-            self.write(manifest, lambda file: file.write(json.dumps(wanted, indent=2).encode()))
+            self.save_text(manifest.name, json.dumps(wanted, indent=2))
         self._require_same(manifest, wanted)
         (path / "chunks").mkdir(exist_ok=True)
         if (held := self._listing()) and held.keys().isdisjoint(cells):
@@ -55,7 +48,8 @@ class Folder:
 
     def finished(self, cells: Iterable[str], replicates: int) -> dict[str, list[Chunk]]:
         """For each cell, sound chunks that do not overlap, in order."""
-        held, chosen = self._listing(), {}
+        held = self._listing()
+        chosen: dict[str, list[Chunk]] = {}
         for cell in cells:
             chosen[cell], reached = [], 0
             for chunk in sorted(held[cell], key=lambda chunk: (chunk.start, -chunk.stop)):
@@ -69,6 +63,9 @@ class Folder:
             self.write(self.file(chunk, "parquet"), details.write_parquet)
         self.write(self.file(chunk), lambda file: np.savez(file, **tally._asdict()))
         self._sound.add(chunk)
+
+    def save_text(self, name: str, text: str) -> None:
+        self.write(self.path / name, lambda file: file.write(text.encode()))
 
     def total(self, chunks: Iterable[Chunk]) -> Tally:
         return reduce(Tally.merge, map(self._load, chunks))
@@ -137,12 +134,3 @@ class Folder:
         return InputError(
             f"The folder {str(self.path)!r} {reason}. It was left untouched; choose another."
         )
-
-
-def gaps(wanted: Chunk, finished: Iterable[Chunk]) -> Iterator[Chunk]:
-    """The parts of a chunk that sorted, finished chunks leave to do."""
-    reached = wanted.start
-    for chunk in (*finished, wanted._replace(start=wanted.stop)):
-        if reached < min(chunk.start, wanted.stop):
-            yield Chunk(wanted.cell, reached, min(chunk.start, wanted.stop))
-        reached = max(reached, chunk.stop)

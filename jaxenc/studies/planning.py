@@ -8,11 +8,10 @@ from typing import Any
 
 import jax
 
+from jaxenc.comparison.reportable import Reportable
 from jaxenc.errors import InputError, require_choice, require_number, require_whole
 from jaxenc.progress import progress_bar
 from jaxenc.studies.cell import Cell
-from jaxenc.studies.designs import design_type
-from jaxenc.studies.result import as_text
 from jaxenc.studies.run import outline_of, run
 from jaxenc.studies.study import Procedure, Source, Study, Values, read_study
 from jaxenc.studies.summary import grid_columns, share
@@ -22,7 +21,7 @@ FIRST_SIZE = 16
 
 
 @dataclass(frozen=True, repr=False)
-class Plan:
+class Plan(Reportable):
     """Sample sizes, one for each cell of the grid.
 
     Attributes
@@ -50,14 +49,6 @@ class Plan:
 
     def to_dict(self) -> dict[str, Any]:
         return {**vars(self), "varied": list(self.varied), "size": self.size}
-
-    def __repr__(self) -> str:
-        columns = [*self.varied, "hypothesis", "against", self.size_column, "n_total", "power"]
-        title = (
-            f"The smallest {self.size_column} with P(BF > {self.threshold:g}) >= {self.power:g}:"
-        )
-        short = ["-: max_size is too small; the power shown is at max_size."] * (self.size is None)
-        return "\n".join([title, as_text(self.rows, columns), *short])
 
 
 def plan_sample_size(
@@ -93,9 +84,10 @@ def plan_sample_size(
         raise InputError(f"threshold is {threshold!r}; it must be 1 or more.")
     max_size = require_whole("max_size", max_size, least=2)
     described = read_study(study, replicates, planning=True)
-    key = design_type(described.procedure.model).size_key(described.grid)
+    key = described.procedure.design.size_key(described.grid)
     grid = {name: values for name, values in described.grid.items() if name != key}
-    cells = list(replace(described, grid=grid).cells())
+    described = replace(described, grid=grid)
+    cells = list(described.cells())
     procedure = replace(described.procedure, thresholds=(float(threshold),))
     procedure = _against(procedure, against) if against else procedure
     with jax.enable_x64(True):
@@ -110,7 +102,7 @@ def plan_sample_size(
             tried = _search(measure, power, max_size, pulse)
             rows.append(_smallest(tried, key, power))
             curve += [tried[size] for size in sorted(tried)]
-    return Plan(rows, curve, key, tuple(k for k in grid if len(grid[k]) > 1), threshold, power)
+    return Plan(rows, curve, key, described.varied, threshold, power)
 
 
 def _against(procedure: Procedure, against: str) -> Procedure:

@@ -1,18 +1,15 @@
 """What a study hands back."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
+from jaxenc.comparison.reportable import Reportable
 from jaxenc.studies.study import Values
 
 
 @dataclass(frozen=True, repr=False)
-class StudyResult:
+class StudyResult(Reportable):
     """The summary of a study.
 
     Attributes
@@ -61,38 +58,3 @@ class StudyResult:
 
     def to_dict(self) -> dict[str, Any]:
         return {"rows": self.rows, "complete": self.complete, "notices": self.notices}
-
-    def to_frame(self) -> pl.DataFrame:
-        return pl.DataFrame(self.rows, infer_schema_length=None)
-
-    def __repr__(self) -> str:
-        columns = [
-            *self.varied,
-            "n_total",
-            "hypothesis",
-            "text",
-            "true",
-            "selected",
-            "error_sum",
-            "log_bf_q50",
-        ]
-        return "\n".join([as_text(self.rows, columns), *self.notices]).strip()
-
-
-def as_text(rows: Sequence[Values], columns: Sequence[str]) -> str:
-    """A plain table, in which an estimate has the digits that its error supports."""
-
-    def shown(row: Values, column: str) -> str:
-        if row[column] is None:
-            return "-"
-        if not (error := row.get(f"{column}_se")):
-            return str(row[column])
-        if isinstance(row[column], int):
-            return f"{row[column]} ± {math.ceil(error)}"
-        digits = max(0, 1 - math.floor(math.log10(error)))
-        return f"{row[column]:.{digits}f} ± {error:.{digits}f}"
-
-    columns = list(dict.fromkeys(columns)) if rows else []
-    lines = [columns, *([shown(row, column) for column in columns] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

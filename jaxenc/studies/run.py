@@ -1,11 +1,10 @@
 """Running a study: find the work that is left, do it in chunks, and summarise the folder."""
 
 import os
-import re
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -14,11 +13,12 @@ from typing import Any
 import jax
 import polars as pl
 
-from jaxenc.errors import InputError, require_whole
+from jaxenc.data.spreadsheet import to_csv
+from jaxenc.errors import InputError
 from jaxenc.progress import progress_bar
 from jaxenc.studies.cell import Cell, Outline
-from jaxenc.studies.designs import design_type
-from jaxenc.studies.folder import Chunk, Folder, gaps
+from jaxenc.studies.chunks import Chunk, Division
+from jaxenc.studies.folder import Folder
 from jaxenc.studies.result import StudyResult
 from jaxenc.studies.study import Procedure, Source, Study, Values, read_study
 from jaxenc.studies.summary import grid_columns, summarise
@@ -78,67 +78,46 @@ def run(
     chunk_size: int | None = None,
     progress: bool = False,
 ) -> StudyResult:
-    procedure, replicates = study.procedure, study.replicates
-    design = design_type(procedure.model)
-    block = design.blocks[1]
-    chunk_size = (
-        2 * block
-        if chunk_size is None
-        else -(-require_whole("chunk_size", chunk_size) // block) * block
-    )
-    part, parts = _read_shard(shard)
+    procedure = study.procedure
     outlines = [outline_of(procedure, values) for values in study.cells()]
     recipes = {cell.key: Recipe(cell.key, procedure, cell.values) for cell in outlines}
+    division = Division(procedure.design, len(recipes), study.replicates, chunk_size, shard)
 
     with ExitStack() as stack:
         pool = stack.enter_context(open_executor(executor))
         path = Path(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
         folder = Folder(path, procedure.identity(), recipes, detailed)
-        finished = folder.finished(recipes, replicates)
 
-        def own_gaps() -> Iterator[Chunk]:
-            left = {key: list(gaps(Chunk(key, 0, replicates), finished[key])) for key in recipes}
-            for position, key in enumerate(recipes):
-                for gap in left[key]:
-                    for index in range(gap.start // chunk_size, -(-gap.stop // chunk_size)):
-                        if (position * -(-replicates // chunk_size) + index) % parts == part:
-                            start = index * chunk_size
-                            yield Chunk(
-                                key, max(start, gap.start), min(start + chunk_size, gap.stop)
-                            )
-
-        work = sum(chunk.stop - chunk.start for chunk in own_gaps())
-        tasks = (Task(recipes[chunk.cell], chunk, detailed) for chunk in own_gaps())
+        finished = folder.finished(recipes, study.replicates)
+        work = _length(division.left(finished))
+        tasks = (Task(recipes[chunk.cell], chunk, detailed) for chunk in division.left(finished))
         with _reporter(work, progress) as report, closing(results(pool, tasks)) as arrivals:
             for chunk, tally, details in arrivals:
                 folder.save(chunk, tally, details)
-                report(chunk.stop - chunk.start)
+                report(_length([chunk]))
 
-        finished = folder.finished(recipes, replicates)
-        missing = {
-            key: replicates - sum(c.stop - c.start for c in finished[key]) for key in recipes
-        }
+        finished = folder.finished(recipes, study.replicates)
+        missing = {key: study.replicates - _length(chunks) for key, chunks in finished.items()}
         whole = (
-            (position, cell, replicates, folder.total(finished[cell.key]))
+            (position, cell, folder.total(finished[cell.key]))
             for position, cell in enumerate(outlines)
             if not missing[cell.key]
         )
-        result = StudyResult(
-            summarise(whole, procedure.thresholds),
-            tuple(study.grid),
-            tuple(key for key, values in study.grid.items() if len(values) > 1),
-            design.size_key(study.grid),
-            sum(missing.values()),
-            work,
-            None if out is None else path,
-        )
-        if result.complete and out is not None:
-            folder.write(path / "summary.csv", result.to_frame().write_csv)
+        rows = summarise(whole, study.replicates, procedure.thresholds)
+        if out is not None and not any(missing.values()):
+            folder.save_text("summary.csv", to_csv(_frame(rows)))
             if detailed:
-                folder.write(
-                    path / "replicates.parquet", _details(folder, outlines, finished).sink_parquet
-                )
-    return result
+                merged = _details(folder, outlines, finished)
+                folder.write(path / "replicates.parquet", merged.sink_parquet)
+    return StudyResult(
+        rows,
+        grid_columns=tuple(study.grid),
+        varied=study.varied,
+        size_column=procedure.design.size_key(study.grid),
+        missing=sum(missing.values()),
+        computed=work,
+        folder=None if out is None else path,
+    )
 
 
 def outline_of(procedure: Procedure, values: Values) -> Outline:
@@ -150,16 +129,18 @@ def outline_of(procedure: Procedure, values: Values) -> Outline:
         raise InputError(f"{error}\n(in the cell with {where})") from None
 
 
-def _read_shard(shard: str | None) -> tuple[int, int]:
-    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", "1/1" if shard is None else str(shard))
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise InputError(f"shard is {shard!r}; write 'i/n' with i from 1 to n, as in '2/8'.")
-    return int(match[1]) - 1, int(match[2])
+def _length(chunks: Iterable[Chunk]) -> int:
+    return sum(chunk.stop - chunk.start for chunk in chunks)
+
+
+def _frame(rows: list[Values]) -> pl.DataFrame:
+    return pl.DataFrame(rows, infer_schema_length=None, strict=False)
 
 
 @contextmanager
 def _reporter(total: int, shown: bool) -> Iterator[Callable[[int], None]]:
     started = time.monotonic()
+    logged = shown and not sys.stderr.isatty() and "ipykernel" not in sys.modules
     done, next_line = 0, started + LOG_INTERVAL / 10
 
     def report(replicates: int) -> None:
@@ -167,12 +148,7 @@ def _reporter(total: int, shown: bool) -> Iterator[Callable[[int], None]]:
         done, now = done + replicates, time.monotonic()
         if shown:
             bar(done / total)
-        if (
-            shown
-            and now >= next_line
-            and not sys.stderr.isatty()
-            and "ipykernel" not in sys.modules
-        ):
+        if logged and now >= next_line:
             left = timedelta(seconds=round((now - started) * (total / done - 1)))
             print(f"{done:,} of {total:,} replicates, {left} remaining", file=sys.stderr)
             next_line = now + LOG_INTERVAL
@@ -184,10 +160,7 @@ def _reporter(total: int, shown: bool) -> Iterator[Callable[[int], None]]:
 def _details(
     folder: Folder, outlines: list[Outline], finished: dict[str, list[Chunk]]
 ) -> pl.LazyFrame:
-    grid = pl.DataFrame(
-        [grid_columns(cell.values) | {"cell": position} for position, cell in enumerate(outlines)],
-        infer_schema_length=None,
-    )
+    grid = _frame([grid_columns(cell.values) | {"cell": at} for at, cell in enumerate(outlines)])
     return pl.concat(
         pl.scan_parquet(
             [folder.file(chunk, "parquet") for chunk in finished[cell.key]], glob=False

@@ -16,7 +16,7 @@ import numpy as np
 from jaxenc import limits
 from jaxenc.comparison.options import Options
 from jaxenc.errors import InputError, near_matches, require_choice, require_number, require_whole
-from jaxenc.studies.designs import KINDS, design_type
+from jaxenc.studies.designs import KINDS, Design, design_type
 from jaxenc.studies.generators import own_keys
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -38,9 +38,13 @@ class Procedure:
     thresholds: tuple[float, ...]
     generator: Callable[..., Any] | None
 
+    @property
+    def design(self) -> type[Design]:
+        return design_type(self.model)
+
     def identity(self) -> Values:
         """Two studies can share a folder only if they agree on this."""
-        named = self.generator and getattr(self.generator, "__name__", "unnamed")
+        named = getattr(self.generator, "__name__", "unnamed") if self.generator else None
         options = {key: getattr(self.options, key) for key in OPTIONS}
         return json.loads(json.dumps({**vars(self), "options": options, "generator": named}))
 
@@ -50,6 +54,10 @@ class Study:
     procedure: Procedure
     grid: dict[str, list[Any]]
     replicates: int
+
+    @property
+    def varied(self) -> tuple[str, ...]:
+        return tuple(key for key, values in self.grid.items() if len(values) > 1)
 
     def cells(self) -> Iterator[Values]:
         """Every combination, with the last key changing fastest."""
@@ -75,8 +83,10 @@ def read_study(source: Source, replicates: int | None = None, planning: bool = F
     if not isinstance(against, str):
         raise InputError(f"against is {against!r}; it must be the name of a hypothesis, as text.")
     thresholds = thresholds if isinstance(thresholds, list) else [thresholds]
-    if any(require_number("A threshold", threshold) < 1 for threshold in thresholds):
-        raise InputError(f"thresholds is {thresholds}; each must be 1 or more (3 covers 1/3 too).")
+    if min((require_number("A threshold", each) for each in thresholds), default=0) < 1:
+        raise InputError(
+            f"thresholds is {thresholds}; list numbers of 1 or more (3 covers 1/3 too)."
+        )
     options = {key: given[key] for key in OPTIONS if key in given}
     if options.get("baseline") == "none":  # TOML has no null
         options["baseline"] = None

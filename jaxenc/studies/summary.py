@@ -16,12 +16,12 @@ UNKNOWN = None, None
 
 
 def summarise(
-    cells: Iterable[tuple[int, Outline, int, Tally]], thresholds: Sequence[float]
+    cells: Iterable[tuple[int, Outline, Tally]], replicates: int, thresholds: Sequence[float]
 ) -> list[Values]:
-    """From each cell's position, outline, number of replicates and tally."""
+    """From each cell's position, outline and tally."""
     rows: list[Values] = []
     alike = defaultdict(list)
-    for position, outline, replicates, tally in cells:
+    for position, outline, tally in cells:
         for row in _rows_of(outline, replicates, tally, thresholds):
             rows.append({**grid_columns(outline.values), "cell": position, **row})
             alike[outline.setting, row["hypothesis"]].append(rows[-1])

@@ -3,7 +3,7 @@
 import itertools
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import (
     FIRST_COMPLETED,
     CancelledError,
@@ -24,7 +24,7 @@ import polars as pl
 from jaxenc.comparison.evidence import Evidence
 from jaxenc.errors import InputError
 from jaxenc.studies.cell import Cell
-from jaxenc.studies.folder import Chunk
+from jaxenc.studies.chunks import Chunk
 from jaxenc.studies.study import Procedure, Values
 from jaxenc.studies.tally import Tally, selection
 
@@ -89,7 +89,7 @@ def open_executor(executor: Any) -> Iterator[Executor]:
         yield executor
 
 
-def results(executor: Executor, tasks: Iterable[Task]) -> Iterator[Done]:
+def results(executor: Executor, tasks: Iterable[Task]) -> Generator[Done, None, None]:
     """In the order in which they finish, with a bounded number of tasks submitted."""
     waiting = iter(tasks)
     running: set[Future[Done]] = set()

@@ -28,7 +28,8 @@ class AnovaDesign(Design):
     true_keys = ("means",)
     list_keys = ("means",)
     analysis_keys = ("variances",)
-    blocks = (128, 8192)
+    blocks = (128, 4096)
+    chunk_size = 16384
 
     def __post_init__(self) -> None:
         self._means = vector("means", self.means)

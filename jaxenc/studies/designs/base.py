@@ -29,6 +29,7 @@ class Design(ABC):
     analysis_keys: ClassVar[tuple[str, ...]] = ()  # those that do not bear on the data
     # The sizes of the first and the largest blocks; between them, blocks double.
     blocks: ClassVar[tuple[int, int]]
+    chunk_size: ClassVar[int]  # by default
 
     @classmethod
     def size_key(cls, grid: Mapping[str, list[Any]]) -> str:

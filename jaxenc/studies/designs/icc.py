@@ -31,7 +31,8 @@ class IccDesign(Design):
     prior_type = DivergencePrior
     true_keys = ("rho",)
     list_keys = ("covariates",)
-    blocks = (4096, 32768)
+    blocks = (2048, 8192)
+    chunk_size = 65536
 
     @classmethod
     def size_key(cls, grid: Mapping[str, list[Any]]) -> str:
@@ -65,7 +66,9 @@ class IccDesign(Design):
     @cached_property
     def model(self) -> Intraclass:
         rows = np.arange(2.0 * self._sizes.max())
-        return Intraclass({"y": rows**2, "cluster": rows % 2}, "y ~ 1", "cluster")
+        model = Intraclass({"y": rows**2, "cluster": rows % 2}, "y ~ 1", "cluster")
+        model.statistics = self._layout
+        return model
 
     def data(self, outcome: Floats) -> dict[str, NDArray]:
         design, cluster = self._lay_out(self.clusters)

@@ -34,6 +34,7 @@ class MultilevelDesign(Design):
     true_keys = ("slopes", "intercept")
     list_keys = ("slopes", "times")
     blocks = (16, 64)
+    chunk_size = 128
 
     def __post_init__(self) -> None:
         slopes, self._times = vector("slopes", self.slopes), np.sort(vector("times", self.times, 2))

@@ -32,6 +32,7 @@ class TableDesign(Design):
     true_keys = ("probabilities",)
     list_keys = ("probabilities", "factors")
     blocks = (64, 1024)
+    chunk_size = 2048
 
     @classmethod
     def size_key(cls, grid: Mapping[str, list[Any]]) -> str:

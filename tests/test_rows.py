@@ -240,12 +240,14 @@ def test_parquet(tmp_path):
 def test_workbooks_keep_every_digit_and_their_row_numbers(tmp_path):
     path = tmp_path / "data.xlsx"
     with pd.ExcelWriter(path) as book:
+        pd.DataFrame().to_excel(book, sheet_name="blank")
+        pd.DataFrame({"notes": ["g is the group"]}).to_excel(book, sheet_name="cover")
         pd.DataFrame({"g": GROUPS, "y": VALUES}).to_excel(book, sheet_name="one", startrow=2)
         book.sheets["one"]["A1"] = "A title"
         faulty = pd.DataFrame({"g": ["a", "b"], "y": [1, "two"]})
         faulty.to_excel(book, sheet_name="two", startrow=3, index=False)
     assert_clean(path)
-    for sheet in ("two", 2):
+    for sheet in ("two", 4):
         with pytest.raises(je.InputError, match=r"line 6 .*'two'"):
             load(je.read(path, sheet=sheet))
     with pytest.raises(je.InputError, match=r"no sheet 'three'.*one"):

@@ -121,8 +121,12 @@ class Intraclass(Source):
     usual_hypothesis = "rho = 0"
 
     formula: Annotated[
-        str, Argument(help="With --wide it is optional, and 'value ~ column' gives raters a mean.")
-    ] = "value ~ 1"
+        str,
+        Argument(
+            show_default=False,
+            help="Optional with --wide; 'value ~ column' gives each rater a mean.",
+        ),
+    ] = ""
     cluster: Annotated[
         str | None, Option(metavar="COLUMN", help="Says which rows belong together.")
     ] = None
@@ -135,9 +139,12 @@ class Intraclass(Source):
 
     def build(self) -> Any:
         if self.cluster and not self.wide:
+            if not self.formula:
+                raise InputError("--cluster needs a formula after the file, such as 'score ~ 1'.")
             data, prior = self.read(self.cluster), self.prior_of(je.DivergencePrior)
             return je.Intraclass(data, self.formula, self.cluster, prior)
         if self.wide and not self.cluster:
+            self.formula = self.formula or "value ~ 1"
             raters = [name.strip() for name in self.wide.split(",")]
             data, prior = self.read(*raters), self.prior_of(je.DivergencePrior)
             return je.Intraclass.from_wide(data, raters, self.formula, prior)

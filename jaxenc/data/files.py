@@ -33,7 +33,7 @@ def read(
     encoding : str, optional
         Of a text file that is not UTF-8, such as "cp1252" or "utf-16".
     sheet : str or int, optional
-        A workbook's sheet, by name or by number from 1. The default is the first.
+        A workbook's sheet, by name or by number from 1. By default, the first with `columns`.
     decimal : {".", ","}, optional
         The decimal mark, for files whose numbers leave it in doubt.
     columns : iterable of str, optional
@@ -56,13 +56,13 @@ def read(
         elif suffix in LABELLED:
             data = _read_labelled(file, encoding)
         elif suffix in COLUMNAR:
-            data = as_sheet(COLUMNAR[suffix](file.read_bytes()))
+            data = replace(as_sheet(COLUMNAR[suffix](file.read_bytes())), source=file.name)
         else:
             data = read_delimited(_read_text(file, encoding), file.name, wanted)
     except (OSError, pl.exceptions.PolarsError) as error:
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise InputError(f"{str(path)!r} cannot be read: {reason}.") from None
-    return replace(data, source=file.name, decimal=decimal or data.decimal)
+    return replace(data, decimal=decimal)
 
 
 def _read_text(file: Path, encoding: str | None) -> str:
@@ -89,4 +89,4 @@ def _read_labelled(file: Path, encoding: str | None) -> Sheet:
         )
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise InputError(f"{file.name} cannot be read as an SPSS or Stata file: {error}.") from None
-    return replace(as_sheet(cells), labels=about.variable_value_labels)
+    return replace(as_sheet(cells), source=file.name, labels=about.variable_value_labels)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -52,26 +52,39 @@ def read_delimited(text: str, source: str, wanted: set[str]) -> Sheet:
 
 
 def read_workbook(file: Path, sheet: str | int | None, wanted: set[str]) -> Sheet:
+    """The named sheet, or else the first with most of the wanted names."""
     import fastexcel
+
+    def load(name: str, dtype: Literal["string", "float"], rows: int | None = None) -> pl.DataFrame:
+        options: dict[str, Any] = {"header_row": None, "skip_rows": 0, "n_rows": rows}
+        return pl.DataFrame(book.load_sheet(name, dtypes=dtype, **options))
 
     try:
         book = fastexcel.read_excel(file)
-        numbered = {str(number): name for number, name in enumerate(book.sheet_names, 1)}
-        name = sheet if sheet in book.sheet_names else numbered.get(str(sheet or 1))
-        if name is None:
-            raise InputError(f"{file.name} has no sheet {sheet!r}; it has {book.sheet_names}.")
-        texts, floats = (
-            pl.DataFrame(book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype))
-            for dtype in ("string", "float")
-        )
+        headers = {}
+        for name in _candidates(book.sheet_names, sheet, file.name):
+            if rows := load(name, "string", SAMPLED_LINES).fill_null("").rows():
+                headers[name] = _find_header(rows, wanted)
+                if headers[name].names_found == len(wanted):
+                    break
+        if not headers:
+            raise InputError(f"{file.name} is empty, or the chosen sheet is.")
+        name = max(headers, key=lambda name: headers[name].names_found)
+        grid = pl.DataFrame(map(_with_all_digits, load(name, "string"), load(name, "float")))
     except fastexcel.FastExcelError as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{file.name} cannot be read as a workbook: {reason}.") from None
-    if texts.is_empty():
-        raise InputError(f"Sheet {name!r} of {file.name} is empty; it has {book.sheet_names}.")
-    grid = pl.DataFrame(map(_with_all_digits, texts, floats))
-    header = _find_header(grid.head(SAMPLED_LINES).fill_null("").rows(), wanted)
-    return _below_header(grid, header.row, file.name)
+    source = f"sheet {name!r} of {file.name}" if len(book.sheet_names) > 1 else file.name
+    return _below_header(grid, headers[name].row, source)
+
+
+def _candidates(names: list[str], sheet: str | int | None, source: str) -> list[str]:
+    if sheet is None:
+        return names
+    known = {str(number): name for number, name in enumerate(names, 1)} | {n: n for n in names}
+    if str(sheet) not in known:
+        raise InputError(f"{source} has no sheet {sheet!r}; it has {', '.join(map(repr, names))}.")
+    return [known[str(sheet)]]
 
 
 def _with_all_digits(text: pl.Series, number: pl.Series) -> pl.Series:

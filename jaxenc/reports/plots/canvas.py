@@ -79,7 +79,7 @@ def bayes_factor_axis(panel: Axes, side: str) -> None:
     axis = getattr(panel, f"{side}axis")
     (panel.axvline if side == "x" else panel.axhline)(0, color=GREY, linewidth=0.7, zorder=0)
     low, high = axis.get_view_interval()
-    low, high = min(low, -0.1), max(high, 0.55)
+    low, high = min(low - 0.05, -0.35), max(high + 0.05, 0.35)
     if high - low < 3.2:
         steps = (1, 2, 5) if high - low < 1.8 else (1, 3)
         ticks = [math.log10(step) + power for power in range(-4, 4) for step in steps]

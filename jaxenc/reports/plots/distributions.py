@@ -53,7 +53,7 @@ def plot_posterior(
     figure, panels = canvas.panels(rows, columns, (1.7 if columns > 2 else 2.6) * rows + 0.1)
     for panel, name in zip(panels, names, strict=False):
         handles = _densities(panel, prior[:, known.index(name)], posterior[:, known.index(name)])
-        panel.set_xlabel(canvas.label(name, 96 // columns))
+        panel.set_xlabel(canvas.label(name.replace("]:", "]: "), 80 // columns, lines=4))
         panel.locator_params(nbins=max(4, 8 // columns))
     for panel in panels[::columns]:
         panel.set_ylabel("Density")

@@ -119,7 +119,9 @@ def _abscissa(layout: Layout, panels: tuple[Axes, Axes]) -> Abscissa:
             panel.set_xlabel("Sample size so far")
         return everyone, np.array(layout.keys["n"]), True
     keys = {name: values for name, values in layout.keys.items() if name != "n"}
-    for name in sorted(keys, key=lambda name: not name.startswith("variance")):
+    for name in sorted(
+        keys, key=lambda name: (not name.startswith("variance"), "Intercept" in name)
+    ):
         values = keys[name]
         is_scale = all(isinstance(value, int | float) for value in values)
         if layout.kind == "sensitivity" and is_scale and len(set(values)) == layout.size:
@@ -132,7 +134,8 @@ def _abscissa(layout: Layout, panels: tuple[Axes, Axes]) -> Abscissa:
             panel.set_xlabel(label(f"{title}, ranked by {layout.names[0]}"))
         return np.argsort(-layout["log_bf"][:, 0]), everyone + 1, False
     names = [label(", ".join(setting(v[item]) for v in keys.values()), 20, 1) for item in everyone]
-    crowded = sum(map(len, names)) > 30
+    crowded = max(len(word) for name in names for word in name.split()) * layout.size > 36
+    names = names if crowded else [name.replace(" ", "\n") for name in names]
     for panel in panels:
         panel.set_xticks(everyone, names, rotation=90 * crowded)
         panel.set(xlabel=label(title), xlim=(-0.5, layout.size - 0.5))

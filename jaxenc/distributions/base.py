@@ -63,7 +63,11 @@ class Conditional(NamedTuple):
 
 @runtime_checkable
 class ConditionallyNormal(Protocol):
-    """Normal given a nuisance vector, such as log variances, that ranges over all of R^r."""
+    """Normal given a nuisance vector, such as log variances, that ranges over all of R^r.
+
+    It may state its `given_work`, the cost of `given` in plain draws, and `has_rival_variances` if
+    a conflict with a constraint can be explained by any one of several variances.
+    """
 
     @property
     def parameter_count(self) -> int: ...

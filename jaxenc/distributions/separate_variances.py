@@ -44,6 +44,10 @@ class SeparateVariances(NamedTuple):
         return self.groups.df.shape[-1]
 
     @property
+    def has_rival_variances(self) -> bool:
+        return True
+
+    @property
     def most_chains(self) -> int:
         return 2048
 

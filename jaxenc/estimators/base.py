@@ -92,7 +92,8 @@ class Mass:
         """Take another estimate of some items where it is better. A bound beats only a failure."""
 
         def doubt(mass: Mass) -> Floats:
-            error = np.where(np.isnan(mass.log.value + mass.log.error), np.inf, mass.log.error)
+            error = mass.log.error
+            error[np.isnan(mass.log.value) | np.isnan(error)] = np.inf
             return error + 10 * (mass.flags != 0)
 
         better = np.flatnonzero(doubt(other) <= doubt(self)[items])

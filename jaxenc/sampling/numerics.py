@@ -2,14 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+
 from jaxenc.arrays import library_of
 
 
 def log_trapezoid(log_terms: Any) -> tuple[Any, Any]:
     """The log of a sum over the first axis, and its relative error as a trapezoid rule.
 
-    For a smooth peak, halving the step at least squares the error. The other terms grow when the
-    peak rests on too few nodes, or reaches an end.
+    That error is the integrand's Fourier amplitude at one cycle a step. It is extrapolated from the
+    amplitude at 0.4 cycles, which the terms still show. The end terms stand for what lies beyond.
     """
     xp, top = library_of(log_terms), log_terms.max(axis=0)
     if len(log_terms) == 1:
@@ -17,9 +19,9 @@ def log_trapezoid(log_terms: Any) -> tuple[Any, Any]:
     terms = xp.exp(log_terms - top)
     total = terms.sum(axis=0)
     shares = terms / total
-    halved = shares[::2].sum(axis=0) - shares[1::2].sum(axis=0)
-    crowded = xp.exp(-0.8 / xp.sum(shares**2, axis=0) ** 2)
-    return top + xp.log(total), halved**2 + 2 * crowded + shares[0] + shares[-1]
+    phases = 0.8 * np.pi * np.arange(len(shares)).reshape(-1, *[1] * top.ndim)
+    power = sum(xp.sum(shares * wave(phases), axis=0) ** 2 for wave in (np.cos, np.sin))
+    return top + xp.log(total), 2 * power * xp.sqrt(power) + shares[0] + shares[-1]
 
 
 def bucket(size: int) -> int:

@@ -9,7 +9,7 @@ from jaxenc.arrays import COMPILED_FROM, run
 from jaxenc.batch import in_lanes, size_of, take
 from jaxenc.distributions.base import ConditionallyNormal, Projectable
 from jaxenc.estimators import mixture
-from jaxenc.estimators.base import Goal, Mass, Method
+from jaxenc.estimators.base import Flag, Goal, Mass, Method
 from jaxenc.estimators.rows import Rows
 from jaxenc.estimators.tilting import kernel
 from jaxenc.estimators.tilting.sequence import Turns, take_turns
@@ -21,6 +21,7 @@ from jaxenc.sampling.numerics import bucket, power_of_two_within
 REPLICATES = 32  # independent shifts of the points, whose spread gives the standard error
 FEWEST_EFFECTIVE = 30  # points; on fewer, that spread means nothing
 MOST_ROWS = 512
+FAR_SHIFT = 1.5  # standard deviations of the nuisance
 
 
 class Tilting:
@@ -72,7 +73,8 @@ class _Run:
         self.nodes = tilting.nodes
         drawn = int(turns.rank[0] - turns.is_equality[0].sum())
         # The last row is integrated exactly, so a lone one needs no points.
-        self.points = 1 if drawn < 2 else 1024 * min(power_of_two_within(drawn), 8) // self.nodes
+        points = 1024 * min(power_of_two_within(drawn), 8) // self.nodes
+        self.points = points if drawn > 1 else 1
         if goal.draws:
             self.points = min(self.points, power_of_two_within(goal.draws / (5 * REPLICATES)))
         work = mixture.given_work(tilting.distribution)
@@ -103,7 +105,16 @@ class _Run:
             if not goal.draws and block.bit_count() == 1:  # the points are even at powers of 2
                 error = _ratio(sums[:, pending]).error
                 pending = pending[(error > goal.precision) & np.isfinite(sums[2, pending, 0])]
-        return Mass.of(_ratio(sums), Method.TILTING, draws)
+        partial = self._may_miss_a_peak(proposal)
+        log = _ratio(sums) + Uncertain.with_error(np.zeros(self.size), partial)
+        return Mass.of(log, Method.TILTING, draws, partial * int(Flag.LOWER_BOUND))
+
+    def _may_miss_a_peak(self, proposal: mixture.Proposal) -> np.ndarray:
+        """Where several variances could each explain a conflict, the proposal finds only one."""
+        base = self.tilting.proposal
+        shift = np.linalg.solve(base.factor, (proposal.centre - base.centre)[..., None])
+        rivals = getattr(self.tilting.distribution, "has_rival_variances", False)
+        return rivals & (np.abs(shift).max(axis=(1, 2), initial=0) > FAR_SHIFT)
 
     def _shifts(self, dimensions: int) -> np.ndarray:
         return self.rng.integers(2**32, size=(self.size, REPLICATES, dimensions), dtype=np.uint32)

@@ -35,7 +35,12 @@ def log_margins(
     margins = [_log_ratios(logs, rows_of, expanded)] if expanded else []
     margins += [_by_parts(logs, rows_of, each.form)[None] for each in others]
     position = {constraint: row for row, constraint in enumerate(expanded + others)}
-    return jnp.concatenate(margins)[np.array([position[each] for each in constraints])]
+    return _reordered(margins, np.array([position[each] for each in constraints]))
+
+
+def _reordered(blocks: Sequence[Array], order: NDArray) -> Array:
+    rows = jnp.concatenate(blocks)
+    return rows if (np.diff(order) > 0).all() else rows[order]
 
 
 def _log_ratios(
@@ -104,7 +109,7 @@ def _log_sums(logs: Array, sets: Sequence[Rows]) -> Array:
     sums = [
         log_sum(*_padded(logs, [sets[i] for i in alike], -jnp.inf)) for alike in by_size.values()
     ]
-    return jnp.concatenate(sums)[np.argsort(np.concatenate(list(by_size.values())))]
+    return _reordered(sums, np.argsort(np.concatenate(list(by_size.values()))))
 
 
 class _Number(NamedTuple):

@@ -11,8 +11,11 @@ import numpy as np
 from jaxenc.estimators.uncertain import Floats
 
 MOST_COMPONENTS = 6
-POINTS_PER_NUMBER = 12  # effective points for each number that a fit estimates
+POINTS_PER_NUMBER = 5  # effective points for each number that a fit estimates
 FITTED_POINTS = 4096
+MOST_REFITS = 6
+MOST_TRIES, CHUNKS_PER_TRY = 3, 12
+EVEN_ENOUGH = 1.5  # the weights' variance over their squared mean
 DEFENSIVE_SHARE, DEFENSIVE_DF = 0.1, 3.0
 LEAST_EFFECTIVE = 300, 5  # draws behind the mean, and behind the variance
 
@@ -34,8 +37,16 @@ class Mixture(NamedTuple):
     @staticmethod
     def fit(points: Floats, log_weights: Floats, rng: np.random.Generator) -> Mixture:
         """As many components as the points can bear, and a wide one that bounds the weights."""
-        heaviest = np.argsort(log_weights)[-FITTED_POINTS:]
-        points, weights = points[:, heaviest], np.exp(log_weights[heaviest] - log_weights.max())
+        if (
+            len(log_weights) > FITTED_POINTS
+        ):  # priority sampling, which keeps weighted sums unbiased
+            priorities = log_weights + rng.standard_exponential(len(log_weights))
+            cut = np.sort(priorities)[-FITTED_POINTS]
+            points, log_weights = (
+                points[:, priorities > cut],
+                np.maximum(log_weights, cut)[priorities > cut],
+            )
+        weights = np.exp(log_weights - log_weights.max())
         weights /= weights.sum()
         dimensions, effective = len(points), 1 / np.square(weights).sum()
         numbers = dimensions * (dimensions + 3) / 2
@@ -45,7 +56,7 @@ class Mixture(NamedTuple):
         spread = (weights * (points - mean)) @ (points - mean).T
         if effective < 4 * dimensions:
             spread += np.eye(dimensions) * dimensions / effective
-        factor = np.linalg.cholesky(spread + 1e-13 * np.diag(np.diag(spread)) + 1e-300)
+        factor = cholesky(spread)
         white = np.linalg.inv(factor) @ (points - mean)
         parts = _clusters(white, weights, count, effective, rng)
         return Mixture(
@@ -71,7 +82,7 @@ class Mixture(NamedTuple):
             white = np.linalg.inv(factor) @ (points - mean)
             log_peak = math.lgamma(df / 2 + half) - math.lgamma(df / 2) - half * math.log(df / 2)
             log_peak += math.log(share) - np.log(np.diag(factor)).sum()
-            rows.append(log_peak - (df / 2 + half) * np.log1p(_squared_norms(white) / df))
+            rows.append(log_peak - (df / 2 + half) * np.log1p(squared_norms(white) / df))
         return np.stack(rows)
 
 
@@ -81,7 +92,7 @@ def _clusters(
     """Expectation-maximisation on whitened points, from cells around random ones of them."""
     dimensions = len(white)
     seeds = white[:, rng.choice(len(weights), count, replace=False, p=weights)]
-    closeness = 4 * (seeds.T @ white - _squared_norms(seeds)[:, None] / 2)
+    closeness = 4 * (seeds.T @ white - squared_norms(seeds)[:, None] / 2)
     for _ in range(8 if count > 1 else 1):
         belonging = weights * np.exp(closeness - _log_sum(closeness)) + 1e-300
         shares = belonging.sum(axis=1)
@@ -98,7 +109,13 @@ def _clusters(
     return mixture
 
 
-def _squared_norms(points: Floats) -> Floats:
+def cholesky(covariance: Floats) -> Floats:
+    """A factor that exists also for points that lie in a plane, to within rounding."""
+    identity = np.eye(covariance.shape[-1])
+    return np.linalg.cholesky(covariance + identity * (1e-13 * covariance + 1e-200))
+
+
+def squared_norms(points: Floats) -> Floats:
     return np.einsum("dn,dn->n", points, points)
 
 
@@ -125,27 +142,31 @@ class Importance:
         )
         self._restart()
 
-    def adapt(self, rounds: int) -> None:
-        """Refit to weighted draws while that helps. Those draws take no part in the estimate."""
-        best, lowest = self._mixture, np.inf
-        for remaining in reversed(range(rounds + 1)):
-            points, log_weights = self.refine()
-            relative_variance = self.error**2 * self._chunk
+    def prepare(self, gives_up: Callable[[], bool]) -> None:
+        """Adapt and draw until the estimate is sound, or it seems that it will not be."""
+        for _ in range(MOST_TRIES):
+            self._adapt()
+            for _ in range(CHUNKS_PER_TRY):
+                self.refine()
+                if self.is_sound or gives_up():
+                    return
+
+    def _adapt(self) -> None:
+        """Refit to weighted draws until the weights are even. Those draws are then forgotten."""
+        recent: list[tuple[Floats, Floats]] = []
+        self._restart()
+        for _ in range(MOST_REFITS):
+            recent = [*recent[-2:], self.refine()]
+            is_even = self.error**2 * self._chunk < EVEN_ENOUGH
             self._restart()
-            if relative_variance < lowest:
-                best, has_helped, lowest = (
-                    self._mixture,
-                    relative_variance < 0.8 * lowest,
-                    relative_variance,
-                )
-            else:
-                has_helped = False
-            if not (remaining and has_helped and lowest > 0.5):
-                break
+            points, log_weights = (
+                np.concatenate(part, axis=-1) for part in zip(*recent, strict=True)
+            )
+            if is_even or len(log_weights) < 2 * MOST_COMPONENTS:
+                return
             # A cap on the weights keeps a few lucky draws from taking over the fit.
             cap = np.sort(log_weights)[-math.isqrt(len(log_weights))]
             self._mixture = Mixture.fit(points, np.minimum(log_weights, cap), self._rng)
-        self._mixture = best
 
     def refine(self) -> tuple[Floats, Floats]:
         """One more chunk of draws. Returns those that count, and their log weights."""
@@ -155,9 +176,7 @@ class Importance:
         points, log_weights = points[:, counted], log_weights[counted]
         self._draws += self._chunk
         if counted.any():
-            log_weights -= _squared_norms(points) / 2 + _log_sum(
-                self._mixture.log_densities(points)
-            )
+            log_weights -= squared_norms(points) / 2 + _log_sum(self._mixture.log_densities(points))
             top = log_weights.max()
             weights = np.exp(log_weights - top)
             squares = weights * weights

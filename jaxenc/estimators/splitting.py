@@ -18,13 +18,15 @@ from jaxenc.batch import size_of, take
 from jaxenc.distributions.base import Narrowable, Transformed
 from jaxenc.errors import ConvergenceError
 from jaxenc.estimators.base import Flag, Goal, Mass, Method
-from jaxenc.estimators.splitting_runs import Piece, Runner
+from jaxenc.estimators.splitting_piece import Piece
+from jaxenc.estimators.splitting_runs import Runner
 from jaxenc.estimators.uncertain import Floats, Uncertain
 from jaxenc.hypotheses.pieces import disjoint_pieces
 from jaxenc.hypotheses.region import Region, complement, conjuncts
 
 MOST_PIECES = 32
 NEGLIGIBLE = 9.0  # a piece this many e-folds below the largest is left out
+SCOUTING_BUDGET = 2  # times `max_draws`, since without it there is no estimate at all
 PARTICLES_GOAL = Goal(precision=0.01, max_draws=2 * 10**8, seed=())
 
 
@@ -39,8 +41,10 @@ def split(distribution: Transformed, region: Region, goal: Goal) -> Mass:
     results = []
     for item in range(size):
         runner = Runner(take(distribution, [item]), parts, (*goal.seed, item))
-        found, missed = _scout(runner, signs, goal)
-        results.append((*_measure(runner, found, missed, goal), runner.draws))
+        if runner.is_finite:
+            results.append((*_measure(runner, *_scout(runner, signs, goal), goal), runner.draws))
+        else:
+            results.append((math.nan, math.nan, int(Flag.NOT_CONVERGED), 0))
         goal.progress((item + 1) / size)
     logs, errors, flags, draws = map(np.array, zip(*results, strict=True))
     return Mass.of(Uncertain.with_error(logs, errors), Method.SPLITTING, draws, flags)
@@ -53,23 +57,20 @@ def particles(single: Transformed, region: Region, seed: tuple[int, ...], n: int
     """
     parts, signs = _cut(region)
     runner = Runner(single, parts, seed)
-    found, missed = _scout(runner, signs, PARTICLES_GOAL)
+    found, missed = _scout(runner, signs, PARTICLES_GOAL, may_leap=False)
     if missed > -np.inf or not found:
         raise ConvergenceError("The hypothesis has too little mass to draw vectors inside it.")
     if len(found) > 1:
         _measure(runner, found, missed, PARTICLES_GOAL)
     logs = np.array([piece.log for piece in found])
     sizes = runner.rng.multinomial(n, np.exp(logs - np.logaddexp.reduce(logs)))
-    item = take(single, 0)
-    vectors = [
-        np.asarray(_values(item, latent)).T
-        for piece, size in zip(found, sizes, strict=True)
-        for latent in [*piece.wander(size)]
-    ]
-    ends = np.cumsum([-(-size // runner.scouts) * runner.scouts for size in sizes])
-    blocks = np.split(np.concatenate(vectors), ends[:-1])
-    kept = [runner.rng.permutation(block)[:size] for block, size in zip(blocks, sizes, strict=True)]
-    return runner.rng.permutation(np.concatenate(kept))
+    item, vectors = take(single, 0), []
+    for piece, size in zip(found, sizes, strict=True):
+        for first, latent in zip(range(0, size, runner.scouts), piece.wander(), strict=False):
+            vectors.append(
+                runner.rng.permutation(np.asarray(_values(item, latent)).T)[: size - first]
+            )
+    return runner.rng.permutation(np.concatenate(vectors))
 
 
 @jax.jit
@@ -95,14 +96,18 @@ def _cut(region: Region) -> tuple[tuple[Region, ...], Floats]:
     return tuple(columns), np.reshape(list(columns.values()), (len(columns), len(pieces))).T
 
 
-def _scout(runner: Runner, signs: Floats, goal: Goal) -> tuple[list[Piece], float]:
+def _scout(
+    runner: Runner, signs: Floats, goal: Goal, may_leap: bool = True
+) -> tuple[list[Piece], float]:
     """The pieces that were reached and matter, and a bound on the log mass of those that may."""
     pieces = sorted((Piece(runner, row) for row in signs), key=lambda piece: -piece.promise)
     floor = -np.inf
     for position, piece in enumerate(pieces):
         # The first piece may be empty, so it cannot have all that is left.
-        allowance = (goal.max_draws - runner.work) / min(len(pieces) - position, 2)
-        piece.scout(floor, allowance)
+        allowance = (SCOUTING_BUDGET * goal.max_draws - runner.work) / min(
+            len(pieces) - position, 2
+        )
+        piece.scout(floor, allowance, may_leap)
         if piece.is_reached:
             floor = max(floor, piece.log - NEGLIGIBLE - piece.leeway)
     missed = [p.log + p.leeway for p in pieces if not p.is_reached and p.log > floor]
@@ -114,8 +119,6 @@ def _measure(
     runner: Runner, found: list[Piece], missed: float, goal: Goal
 ) -> tuple[float, float, int]:
     """The log mass, its error and its flags. Work goes to whatever adds most to the error."""
-    if not runner.is_finite:
-        return math.nan, math.nan, int(Flag.NOT_CONVERGED)
     if missed > -np.inf:
         bound = np.logaddexp.reduce([piece.log + piece.leeway for piece in found], initial=missed)
         return min(bound, 0.0), 1.0, int(Flag.UPPER_BOUND)

@@ -1,202 +1,165 @@
 """Particles that climb into a region, level by level, in a distribution's latent normal space.
 
-Scouts choose the levels and tune the moves. Followers, if there are any, only obey, which makes
-their estimate of the mass unbiased however well or badly the moves mix.
+The particles live on two islands that never mix. Each island's moves are fitted to the other,
+since moves fitted to the particles that make them bias the mass at every level.
+
+Only the evaluation of particles is compiled. It takes most of the time, while compiling the rest
+with it would take seconds for each region.
 """
 
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxenc.hypotheses.kernel import depth
-from jaxenc.hypotheses.region import Constraint, Region, constraints_of
-from jaxenc.sampling import variates
-from jaxenc.sampling.sums import sum_of_rows
+from jaxenc.estimators.importance import cholesky, squared_norms
+from jaxenc.estimators.uncertain import Floats
 
-SURVIVING = 0.15  # the share of the scouts that each level keeps
+SURVIVING = 0.15  # the share of the particles that each level keeps
 ACCEPTANCE = 0.35
-RENEWAL = 1.0  # moves go on until the particles have forgotten all but exp(-RENEWAL) of their past
-MOST_MOVES = 40
+RENEWAL = 0.7  # moves go on until the particles have forgotten all but exp(-RENEWAL) of their past
+MOST_MOVES = 20
+MOST_RELAXATIONS = 12
+LEAP = 0.2  # of the distance from the origin
 WIDENING, UPHILL_WIDENING = 1.5, 4.0
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Target:
-    """One item of a distribution, and a region: inside the parts of sign 1, outside those of -1.
+class Particles(NamedTuple):
+    latent: Floats  # (dimensions, count)
+    score: Floats  # positive inside the region
+    log_weight: Floats
 
-    The signs are data, so that all the pieces of a region share their compiled code.
-    """
 
-    distribution: Any
-    signs: Any  # (parts,)
-    scales: Any  # (constraints,): the spread of each margin, which takes its units away
-    parts: tuple[Region, ...] = field(metadata={"static": True})
+class Climb:
+    """One run of splitting. `log_mass` estimates the mass whose score is above `threshold`."""
+
+    def __init__(
+        self, evaluate: Callable[[Floats], Particles], latent: Floats, rng: np.random.Generator
+    ) -> None:
+        self._evaluate, self._rng = evaluate, rng
+        self._covariances, self._step = np.eye(len(latent)), 0.7
+        self._log_masses = np.zeros(2)
+        self.particles = evaluate(latent)
+        self.threshold = -math.inf
+        self.variance = 0.0  # of the log mass, if the particles were independent
+        log_weights = self.particles.log_weight.reshape(2, -1)
+        if np.ptp(log_weights) > 0:
+            self._resample(np.exp(log_weights - log_weights.max(axis=1, keepdims=True)))
+            self.move()
 
     @property
-    def constraints(self) -> tuple[Constraint, ...]:
-        return tuple(dict.fromkeys(each for part in self.parts for each in constraints_of(part)))
+    def log_mass(self) -> float:
+        return float(np.logaddexp.reduce(self._log_masses)) - math.log(2)
+
+    def ascend(self) -> bool:
+        """Go up one level, unless the best particles are tied."""
+        score = self.particles.score.reshape(2, -1)
+        # The lower of the islands' quantiles leaves survivors on both.
+        rank = int((1 - SURVIVING) * score.shape[1])
+        threshold = min(*np.partition(score, rank, axis=1)[:, rank], 0.0)
+        survives = score > threshold
+        kept = survives.mean(axis=1)
+        if not kept.all():
+            return False
+        self.threshold = threshold
+        self._log_masses = self._log_masses + np.log(kept)
+        self.variance += (1 / kept.mean() - 1) / score.size
+        self._resample(survives)
+        self.move()
+        return True
+
+    def leap(self) -> bool:
+        """Carry the particles outwards, as far as many levels would, unless that does not help.
+
+        This finds where a distant region's mass lies, but `log_mass` then means nothing.
+        """
+        before = np.median(self.particles.score)
+        farther = self._evaluate((1 + LEAP) * self.particles.latent)
+        after = np.median(farther.score)
+        if after > 0 > before:
+            stretch = LEAP * before / (before - after)
+            farther = self._evaluate((1 + stretch) * self.particles.latent)
+        usable = (farther.score > self.threshold) & np.isfinite(farther.log_weight)
+        if not after > before or usable.reshape(2, -1).mean(axis=1).min() < 0.5:
+            return False
+        self.particles = farther
+        self._resample(usable.reshape(2, -1))
+        return True
+
+    def relax(self) -> None:
+        """Move until the particles no longer drift towards higher density, as after leaps."""
+        highest = -math.inf
+        for _ in range(MOST_RELAXATIONS):
+            self.move()
+            log_density = _log_ratio(self.particles, np.zeros((1, 1))).mean()
+            if log_density < highest + 0.2:
+                return
+            highest = log_density
+
+    def move(self) -> None:
+        """Crank-Nicolson moves about a normal fit.
+
+        Deep in a tail the particles lie in a thin slab. Moves about the standard normal would have
+        to be as short as the slab is thin, in every direction.
+        """
+        particles, rng = self.particles, self._rng
+        means, factors = (part[::-1] for part in self._fit())
+        white = _joined(np.linalg.inv(factors) @ (_islands(particles.latent) - means))
+        ratio, renewed = _log_ratio(particles, white), 0.0
+        for _ in range(MOST_MOVES):
+            stride = np.minimum(self._step * rng.uniform(0.25, 1.75, len(ratio)), 1)
+            memory = np.sqrt(1 - stride**2)
+            shifted = memory * white + stride * rng.standard_normal(white.shape)
+            proposal = self._evaluate(_joined(means + factors @ _islands(shifted)))
+            new_ratio = _log_ratio(proposal, shifted)
+            accepted = new_ratio + rng.standard_exponential(len(ratio)) > ratio
+            accepted &= proposal.score > self.threshold
+            pairs = zip((*proposal, shifted, new_ratio), (*particles, white, ratio), strict=True)
+            *fields, white, ratio = (np.where(accepted, new, old) for new, old in pairs)
+            particles = Particles(*fields)
+
+            self._step = min(self._step * math.exp(accepted.mean() - ACCEPTANCE), 1.5)
+            renewed += (accepted * (1 - memory)).mean()
+            if renewed >= RENEWAL:
+                break
+        self.particles = particles
+
+    def _fit(self) -> tuple[Floats, Floats]:
+        """Each island's mean, and a factor that is wider than it, most of all the way it climbs.
+
+        The tail there is exponential. A fit with the particles' own variance would thin it at every
+        level, until they came to a halt.
+        """
+        latent = _islands(self.particles.latent)
+        _, dimensions, count = latent.shape
+        means = latent.mean(axis=2, keepdims=True)
+        centred = latent - means
+        trust = 1 / (1 + 2 * dimensions / (SURVIVING * count))
+        self._covariances = trust * centred @ centred.mT / count + (1 - trust) * self._covariances
+        height = np.clip(self.particles.score, -1e100, 1e100).reshape(2, -1, 1)
+        height -= height.mean(axis=1, keepdims=True)
+        uphill = centred @ height / (count * height.std(axis=1, keepdims=True) + 1e-300)
+        wide = (1 + WIDENING / math.sqrt(dimensions)) * self._covariances
+        return means, cholesky(wide + UPHILL_WIDENING * uphill * uphill.mT)
+
+    def _resample(self, weights: np.ndarray) -> None:
+        """Systematic resampling within each island."""
+        count, parents = weights.shape[1], []
+        for island, totals in enumerate(np.cumsum(weights, axis=1)):
+            marks = (np.arange(count) + 1 - self._rng.random()) / count * totals[-1]
+            parents.append(island * count + np.searchsorted(totals, marks))
+        self.particles = Particles(*(part[..., np.concatenate(parents)] for part in self.particles))
 
 
-class Probe(NamedTuple):
-    score: Any  # positive inside the region
-    log_weight: Any
-    margins: Any
+def _islands(points: Floats) -> Floats:
+    return points.reshape(len(points), 2, -1).swapaxes(0, 1)
 
 
-@jax.jit
-def probe(target: Target, latent: Array) -> Probe:
-    vectors, log_weight = target.distribution.from_latent(latent)
-    score = jnp.full(latent.shape[1], jnp.inf)
-    margins = [jnp.broadcast_to(vectors.margin(each), score.shape) for each in target.constraints]
-    standard = dict(zip(target.constraints, map(jnp.divide, margins, target.scales), strict=True))
-    for sign, part in zip(target.signs, target.parts, strict=True):
-        signed = sign * depth(part, standard.__getitem__)
-        score = jnp.minimum(score, jnp.where(sign == 0, jnp.inf, signed))
-    is_lost = jnp.isnan(score) | jnp.isnan(log_weight)
-    log_weight = jnp.where(jnp.isnan(log_weight), -jnp.inf, log_weight.astype(float))
-    return Probe(jnp.where(is_lost, -jnp.inf, score), log_weight, margins)
+def _joined(islands: Floats) -> Floats:
+    return np.concatenate(islands, axis=1)
 
 
-class Particles(NamedTuple):
-    latent: Any  # (dimensions, scouts + followers)
-    score: Any
-    log_weight: Any
-
-
-class Climb(NamedTuple):
-    particles: Particles
-    covariance: Any  # of the scouts, smoothed over the levels
-    step: Any = np.float64(0.7)
-    threshold: Any = np.float64(-np.inf)
-    level: Any = np.int64(0)
-    moves: Any = np.int64(0)
-    log_mass: Any = np.zeros(2)  # above the threshold, by the scouts and by the followers
-    variance: Any = np.float64(0)  # of the scouts' log mass, if they were independent
-    is_stuck: Any = np.False_
-
-
-@partial(jax.jit, static_argnames="scouts")
-def ascend(
-    target: Target, climb: Climb, words: Array, levels: int, floor: float, scouts: int
-) -> Climb:
-    """Go up at most `levels`, and at least one, until the region or a log mass of `floor`."""
-
-    def goes_on(now: Climb) -> Array:
-        is_open = (now.threshold < 0) & (now.log_mass[0] > floor) & ~now.is_stuck
-        return (now.level == climb.level) | (is_open & (now.level < climb.level + levels))
-
-    def next_level(now: Climb) -> Climb:
-        selection, moves = jax.random.split(jax.random.fold_in(variates.as_key(words), now.level))
-        return _move(target, _select(now, selection, scouts), moves, scouts)
-
-    return jax.lax.while_loop(goes_on, next_level, climb)
-
-
-def _select(climb: Climb, key: Array, scouts: int) -> Climb:
-    """Raise the threshold and clone the survivors. The first level only evens out the weights."""
-    latent, score, log_weight = climb.particles
-    is_first = climb.level == 0
-    ranked = jnp.sort(score[:scouts])
-    threshold = jnp.minimum(ranked[int((1 - SURVIVING) * scouts)], 0)
-    threshold = jnp.where(is_first, -jnp.inf, threshold)
-    weights = jnp.where(is_first, jnp.exp(log_weight - log_weight.max()), score > threshold)
-
-    groups = [slice(0, scouts), slice(scouts, len(score))][: 1 + (len(score) > scouts)]
-    offsets = variates.uniform(key, (len(groups),))
-    parents = jnp.concatenate(
-        [
-            group.start + _resample(weights[group], offset)
-            for group, offset in zip(groups, offsets, strict=True)
-        ]
-    )
-    kept = jnp.where(is_first, 1.0, jnp.stack([weights[group].mean() for group in groups]))
-    is_stuck = ~(kept[0] > 0)
-    kept = jnp.where(is_stuck, 1.0, kept)
-    return climb._replace(
-        particles=Particles(latent[:, parents], score[parents], log_weight[parents]),
-        threshold=jnp.where(is_stuck, climb.threshold, threshold),
-        level=climb.level + 1,
-        log_mass=climb.log_mass + jnp.log(kept),
-        variance=climb.variance + (1 / kept[0] - 1) / scouts,
-        is_stuck=is_stuck,
-    )
-
-
-def _resample(weights: Array, offset: Array) -> Array:
-    """Systematic resampling, for an offset in (0, 1]."""
-    totals = jnp.cumsum(weights)
-    marks = (jnp.arange(len(weights)) + offset.astype(float)) / len(weights) * totals[-1]
-    return jnp.minimum(jnp.searchsorted(totals, marks), len(weights) - 1)
-
-
-def _move(target: Target, climb: Climb, key: Array, scouts: int) -> Climb:
-    """Crank-Nicolson moves about a normal fit to the scouts.
-
-    Deep in a tail the particles lie in a thin slab. Moves about the standard normal would have to
-    be as short as the slab is thin, in every direction.
-    """
-    latent = climb.particles.latent
-    dimensions, count = latent.shape
-    mean = latent[:, :scouts].mean(axis=1, keepdims=True)
-    centred = latent - mean
-    trust = 1 / (1 + 2 * dimensions / (SURVIVING * scouts))
-    spread = centred[:, :scouts] @ centred[:, :scouts].T / scouts
-    covariance = trust * spread + (1 - trust) * climb.covariance
-    factor = jnp.linalg.cholesky(
-        _widened(covariance, centred[:, :scouts], climb.particles.score[:scouts])
-    )
-    whitened = jax.lax.linalg.triangular_solve(factor, centred, left_side=True, lower=True)
-
-    def log_ratio(particles: Particles, whitened: Array) -> Array:
-        """The log of the density of the target over that of the fit."""
-        return particles.log_weight + sum_of_rows(whitened**2 - particles.latent**2) / 2
-
-    def move(state: tuple[Any, ...]) -> tuple[Any, ...]:
-        particles, whitened, ratio, step, moves, renewed = state
-        noise_key, uniform_key = jax.random.split(jax.random.fold_in(key, moves))
-        length, chance = variates.uniform(uniform_key, (2, count))
-        stride = jnp.minimum(step * (0.25 + 1.5 * length), 1)
-        memory = jnp.sqrt(1 - stride**2)
-        shifted = memory * whitened + stride * variates.normal(noise_key, latent.shape)
-        position = mean + factor @ shifted
-        proposal = Particles(position, *probe(target, position)[:2])
-        new_ratio = log_ratio(proposal, shifted)
-        accepted = (proposal.score > climb.threshold) & (chance < jnp.exp(new_ratio - ratio))
-        chosen = jax.tree.map(
-            partial(jnp.where, accepted),
-            (proposal, shifted, new_ratio),
-            (particles, whitened, ratio),
-        )
-        step = jnp.minimum(step * jnp.exp(accepted[:scouts].mean() - ACCEPTANCE), 1.5)
-        return *chosen, step, moves + 1, renewed + (accepted * (1 - memory))[:scouts].mean()
-
-    def goes_on(state: tuple[Any, ...]) -> Array:
-        *_, moves, renewed = state
-        return (renewed < RENEWAL) & (moves < MOST_MOVES)
-
-    start = climb.particles, whitened, log_ratio(climb.particles, whitened), climb.step, 0, 0.0
-    particles, _, _, step, moves, _ = jax.lax.while_loop(goes_on, move, start)
-    return climb._replace(
-        particles=particles, covariance=covariance, step=step, moves=climb.moves + moves
-    )
-
-
-def _widened(covariance: Array, centred: Array, score: Array) -> Array:
-    """A fit that is wider than the particles, most of all in the direction in which they climb.
-
-    Their tail there is exponential. A fit with their own variance would thin it at every level,
-    until they came to a halt.
-    """
-    deviation = jnp.where(jnp.isfinite(score), score, 0)
-    deviation -= deviation.mean()
-    uphill = centred @ deviation * jax.lax.rsqrt(len(score) * (deviation @ deviation) + 1e-300)
-    wide = (1 + WIDENING / np.sqrt(len(centred))) * covariance + UPHILL_WIDENING * jnp.outer(
-        uphill, uphill
-    )
-    return wide + 1e-13 * jnp.diag(jnp.diag(wide))
+def _log_ratio(particles: Particles, white: Floats) -> Floats:
+    """The log of the density of the target over that of the fit."""
+    return particles.log_weight + (squared_norms(white) - squared_norms(particles.latent)) / 2

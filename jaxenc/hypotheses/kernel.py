@@ -8,6 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from jaxenc.arrays import library_of
 from jaxenc.hypotheses.region import Affine, AllOf, Call, Constraint, Parameter, Region, Share
 
 FUNCTIONS: dict[str, Callable[..., Array]] = {
@@ -41,8 +42,9 @@ def depth(region: Region, margin: Callable[[Constraint], Array]) -> Array:
     every = isinstance(region, AllOf)
     if not region.parts:
         return jnp.float32(jnp.inf if every else -jnp.inf)
-    parts = (depth(part, margin) for part in region.parts)
-    return reduce(jnp.minimum if every else jnp.maximum, parts)
+    parts = [depth(part, margin) for part in region.parts]
+    xp = library_of(parts[0])
+    return reduce(xp.minimum if every else xp.maximum, parts)
 
 
 def inside(region: Region, margin: Callable[[Constraint], Array]) -> Array:

@@ -11,7 +11,9 @@ from support import DATA, FALSE_ALARM, assert_within_errors, reference
 import jaxenc as je
 from jaxenc.batch import take
 from jaxenc.estimators import line
+from jaxenc.estimators.line_batches import integrate as integrate_batch
 from jaxenc.models.intraclass_statistics import with_squares
+from jaxenc.studies.designs.icc import IccDesign
 
 CASES = {case["name"]: case for case in reference("icc.json")}
 
@@ -157,10 +159,26 @@ def test_the_compiled_rule_is_as_accurate_as_it_says(name):
     density = model.encompass((), batch, model.prior).posterior.density
     cuts = density.to_line(np.array([0.0, 0.5]))
     with jax.enable_x64(True):
-        quick = take(line.integrate(density, cuts, 0.0025), slice(500))
-    fine = line.integrate(*take((density, cuts), slice(500)), 0.0025)
+        quick = take(integrate_batch(density, cuts, 0.0025), slice(500))
+    fine = integrate_batch(*take((density, cuts), slice(500)), 0.0025)
     assert quick.error.max() <= 0.0025
     assert_within_errors(quick.log_mass, fine.log_mass, quick.error, slack=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("clusters", "size", "rho"), [(2, 2, 0), (10, 3, 0.5), (10**6, 50, 0), (10**9, 3, 0.5)]
+)
+@pytest.mark.parametrize("divergence", ["sum", "min"])
+def test_interpolation_is_as_accurate_as_it_says(clusters, size, rho, divergence):
+    design = IccDesign(clusters, size, rho)
+    batch = design.simulate(np.random.default_rng(3), line.QUICK.lanes)
+    density = design.model.encompass((), batch, je.DivergencePrior(divergence)).posterior.density
+    cuts = density.to_line(np.array([0.0, 0.5]))
+    fine = integrate_batch(*take((density, cuts), slice(200)), 0.0025)
+    quick = take(integrate_batch(density, cuts, 0.0025), slice(200))
+    assert np.abs(quick.log_mass - fine.log_mass).max() > 0 and quick.error.max() < 1e-4
+    assert_within_errors(quick.log_mass, fine.log_mass, quick.error + fine.error)
+    assert_within_errors(quick.log_density, fine.log_density, quick.error.max(1, keepdims=True))
 
 
 def test_batches_of_subsets_agree_with_single_analyses():
@@ -177,7 +195,7 @@ def test_batches_of_subsets_agree_with_single_analyses():
     ]:
         alone = je.Intraclass({name: data[name][rows] for name in data}, "y ~ x", "id")
         masses = [
-            line.integrate(density, density.to_line(np.zeros(1)), 0.01).log_mass
+            integrate_batch(density, density.to_line(np.zeros(1)), 0.01).log_mass
             for statistics in (batch, alone.statistics)
             for density in [model.encompass((), statistics, model.prior).posterior.density]
         ]

@@ -20,7 +20,7 @@ STUDY = {
     "hypotheses": ["rho = 0", "rho > 0"],
     "replicates": 100_000,
     "seed": 1,
-    "grid": {"clusters": [5, 20], "cluster_size": [3], "rho": [0.0, 0.5]},
+    "grid": {"covariates": [[], [0.5]], "clusters": [20], "cluster_size": [3], "rho": [0.0, 0.5]},
 }
 SMALL = STUDY | {"replicates": 5000}
 SAMPLED = {
@@ -88,13 +88,13 @@ def test_a_killed_study_resumes(whole, tmp_path):
 def test_four_devices_are_all_used_and_change_nothing(whole, tmp_path):
     code = f"""
 import jax
-from jaxenc.estimators import line
-run, used = line.run, set()
+from jaxenc.estimators import line_batches
+run, used = line_batches.run, set()
 def spy(*arguments, **static):
     result = run(*arguments, **static)
     used.add(result.log_mass.device)
     return result
-line.run = spy
+line_batches.run = spy
 je.run_study({STUDY}, {str(tmp_path / "icc")!r})
 assert used >= set(jax.devices()) and len(jax.devices()) == 4, used
 je.run_study({SAMPLED}, {str(tmp_path / "four")!r})
@@ -154,7 +154,9 @@ def test_a_dask_cluster_may_lose_a_worker(whole, tmp_path):
 
 def test_more_replicates_and_more_cells_do_only_the_new_work(whole, tmp_path):
     je.run_study(
-        STUDY | {"grid": STUDY["grid"] | {"clusters": 20.0, "rho": 0}}, tmp_path, replicates=777
+        STUDY | {"grid": STUDY["grid"] | {"covariates": [], "clusters": 20.0, "rho": 0}},
+        tmp_path,
+        replicates=777,
     )
     assert je.run_study(STUDY, tmp_path, replicates=70_001).computed == 4 * 70_001 - 777
     assert je.run_study(STUDY, tmp_path).computed == 4 * 29_999
@@ -168,7 +170,7 @@ def test_replicates_can_be_asked_for_later(tmp_path):
     je.run_study(SMALL, tmp_path, save_replicates=True)
     details = pl.read_parquet(tmp_path / "replicates.parquet")
     assert (
-        details.n_unique(["clusters", "rho", "replicate", "hypothesis"]) == len(details) == 60_000
+        details.n_unique(["covariates", "rho", "replicate", "hypothesis"]) == len(details) == 60_000
     )
 
 
@@ -177,7 +179,10 @@ def test_a_changed_generator_does_not_get_the_old_chunks(tmp_path):
         def generator(key):
             return jax.random.normal(key, (5, 3)).at[0].add(effect)
 
-        return SMALL | {"generator": generator, "grid": SMALL["grid"] | {"clusters": 5, "rho": 0}}
+        return SMALL | {
+            "generator": generator,
+            "grid": SMALL["grid"] | {"clusters": 5, "rho": 0, "covariates": []},
+        }
 
     je.run_study(shifted(1.0), tmp_path)
     assert je.run_study(shifted(1.0), tmp_path).computed == 0

@@ -6,13 +6,14 @@ can put much of its mass where a float64 rho sits on its bound. docs/intraclass.
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxenc.arrays import library_of
+from jaxenc.batch import repeat, take
 
 Array = Any  # of NumPy or of JAX
 
@@ -49,6 +50,21 @@ class Correlation:
     def log_stretch(self, rho: Array) -> Array:
         largest = self.sizes[:, :1]
         return np.log(largest / ((1 - rho) * (1 + (largest - 1) * rho)))
+
+    def curve(self) -> tuple[Array, Callable[[Array], "Correlation"]] | None:
+        """With one design and two groups, all that varies is the F ratio."""
+        design = self.between, self.df, self.sizes, self.clusters, self.effective_size
+        if self.df.shape[1] != 2 or not all((part[1:] == part[:-1]).all() for part in design):
+            return None
+        if not self.df[0].all():
+            return None
+        deviation = min(1.0, np.sqrt(np.sum(2 / self.df[0])))  # of the log of that ratio
+
+        def at(positions: Array) -> Correlation:
+            squares = 1 / (1 + np.exp(np.outer(positions, [deviation, -deviation])))
+            return replace(repeat(take(self, [0]), len(positions)), squares=squares)
+
+        return np.log(self.squares[:, 1] / self.squares[:, 0]) / deviation, at
 
     def extent(self) -> tuple[Array, Array]:
         slowness = self.sizes[0] if self.divergence == "min" else 1.0

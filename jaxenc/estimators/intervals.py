@@ -7,7 +7,8 @@ import numpy as np
 
 from jaxenc.batch import size_of
 from jaxenc.estimators.base import Event, Goal, Mass, Method
-from jaxenc.estimators.line import LineDensity, Table, integrate, tabulate
+from jaxenc.estimators.line import LineDensity, Table, tabulate
+from jaxenc.estimators.line_batches import integrate
 from jaxenc.estimators.uncertain import Uncertain, log_sum
 from jaxenc.hypotheses.region import AllOf, Constraint, Region, constraints_of
 

@@ -5,15 +5,15 @@ is then monotone, and is integrated from its higher end until the density has fa
 far in a tail is measured as well as one at the mode.
 """
 
-from collections.abc import Sequence
-from functools import cache, lru_cache, partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
 
-from jaxenc.arrays import library_of, run
-from jaxenc.batch import in_lanes, items_last, take
+from jaxenc.arrays import library_of
+from jaxenc.batch import items_last
 from jaxenc.estimators.uncertain import Floats
 
 Array = Any
@@ -33,6 +33,12 @@ class LineDensity(Protocol):
 
     def log_stretch(self, value: Array) -> Array:
         """Host: the log of the derivative of `to_line`."""
+
+    def curve(self) -> tuple[Floats, Callable[[Floats], "LineDensity"]] | None:
+        """Host: if the items differ in only one number, that number and the densities at others.
+
+        Integrals must change smoothly over one unit of it.
+        """
 
     def log_density(self, point: Array) -> Array:
         """Kernel: up to a constant."""
@@ -64,23 +70,6 @@ class Integrals(NamedTuple):
     log_mass: Array  # (items, cuts + 1), between successive cuts, up to a constant
     error: Array  # relative
     log_density: Array  # (items, cuts), at the cuts, up to the same constant
-
-
-def integrate(density: LineDensity, cuts: Floats, precision: float) -> Integrals:
-    """`cuts` is (items, cuts), sorted, and includes 0. A large batch tries the quick rule first."""
-    if len(cuts) == 1:
-        leaves, structure = jax.tree.flatten((density, cuts))
-        return _integrate_one(
-            structure, tuple((x.shape, x.astype(float).tobytes()) for x in leaves)
-        )
-    if len(cuts) < QUICK.lanes:
-        return _integrate_by(FINE, density, cuts)
-    result = _integrate_by(QUICK, density, cuts)
-    if len(rough := np.unique(np.nonzero(result.error > precision)[0])):
-        better = _integrate_by(FINE, *take((density, cuts), rough))
-        for whole, part in zip(result, better, strict=True):
-            whole[rough] = part
-    return result
 
 
 class Table(NamedTuple):
@@ -117,22 +106,9 @@ def tabulate(density: LineDensity, cuts: Floats, kept: Sequence[bool]) -> Table:
     return Table(lower, upper, mass[mass > 0] / mass.sum())
 
 
-@lru_cache(maxsize=64)
-def _integrate_one(structure: Any, contents: tuple) -> Integrals:
-    """Remembered, because every block of a study brings the same prior."""
-    leaves = [np.frombuffer(content).reshape(shape) for shape, content in contents]
-    return _integrate_by(FINE, *jax.tree.unflatten(structure, leaves))
-
-
-def _integrate_by(rule: Rule, density: LineDensity, cuts: Floats) -> Integrals:
-    kernel = partial(run, _integrate, rule is QUICK, rule=rule)
-    return in_lanes(
-        kernel, rule.lanes if rule is QUICK else min(rule.lanes, len(cuts)), density, cuts
-    )
-
-
 @partial(jax.jit, static_argnames="rule")
-def _integrate(density: LineDensity, cuts: Array, rule: Rule) -> Integrals:
+def integrate_by(density: LineDensity, cuts: Array, rule: Rule) -> Integrals:
+    """`cuts` is (items, cuts), sorted, and includes 0."""
     xp = library_of(cuts)
     density, cuts = items_last((density, cuts))
     reach = density.extent()[1]

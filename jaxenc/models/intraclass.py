@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from importlib import import_module
 from itertools import product
 from typing import Any
 
@@ -83,13 +84,7 @@ class IntraclassSummary:
         }
 
     def __str__(self) -> str:
-        bf21 = f"{self.bf21:.4g}" if np.isfinite(self.bf21) else f"exp({self.log_bf21:.1f})"
-        return (
-            f"BF21 = {bf21}, for M2 (rho free) against M1 (rho = 0).\n"
-            f"P(M1 | data) = {self.probability_m1:.4g}, P(M2 | data) = {self.probability_m2:.4g}.\n"
-            f"Under {self.hypothesis or 'M2'}, rho has mean {self.mean:.4f} and "
-            f"{100 * self.level:g}% interval [{self.lower:.4f}, {self.upper:.4f}]."
-        )
+        return import_module("jaxenc.reports.text").render(self)
 
 
 class Intraclass(RowModel):

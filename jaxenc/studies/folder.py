@@ -58,9 +58,9 @@ class Folder:
                     reached = chunk.stop
         return chosen
 
-    def save(self, chunk: Chunk, tally: Tally, details: pl.DataFrame | None) -> None:
-        if details is not None:
-            self.write(self.file(chunk, "parquet"), details.write_parquet)
+    def save(self, chunk: Chunk, tally: Tally, details: bytes) -> None:
+        if details:
+            self.write(self.file(chunk, "parquet"), lambda file: file.write(details))
         self.write(self.file(chunk), lambda file: np.savez(file, **tally._asdict()))
         self._sound.add(chunk)
 

@@ -1,5 +1,6 @@
 """Chunks computed on threads that share out the local devices, or by any other executor."""
 
+import io
 import itertools
 import os
 import threading
@@ -30,7 +31,7 @@ from jaxenc.studies.tally import Tally, selection
 
 # The host's share of the work holds Python's lock, so more threads than this gain nothing.
 MOST_THREADS = 8
-TASKS_IN_FLIGHT = 1024
+TASKS_IN_FLIGHT, DETAILED_TASKS_IN_FLIGHT = 1024, 64
 DETAILS = ("log_complexity", "log_fit", "log_bf", "log_bf_se", "probability", "probability_se")
 
 
@@ -52,7 +53,7 @@ class Task(NamedTuple):
 class Done(NamedTuple):
     chunk: Chunk
     tally: Tally
-    details: pl.DataFrame | None
+    details: bytes  # a Parquet file, or empty
 
 
 def compute(task: Task) -> Done:
@@ -68,7 +69,10 @@ def compute(task: Task) -> Done:
             tallies.append(Tally.of(evidence, part, procedure.against, procedure.thresholds))
             if task.detailed:
                 details.append(_details(evidence, block, part, procedure.options.complements))
-    return Done(task.chunk, reduce(Tally.merge, tallies), pl.concat(details) if details else None)
+    file = io.BytesIO()
+    if details:
+        pl.concat(details).write_parquet(file)
+    return Done(task.chunk, reduce(Tally.merge, tallies), file.getvalue())
 
 
 @contextmanager
@@ -95,8 +99,10 @@ def results(executor: Executor, tasks: Iterable[Task]) -> Generator[Done, None, 
     running: set[Future[Done]] = set()
     try:
         while True:
-            for task in itertools.islice(waiting, TASKS_IN_FLIGHT - len(running)):
+            for task in waiting:
                 running.add(executor.submit(compute, task))
+                if len(running) >= (DETAILED_TASKS_IN_FLIGHT if task.detailed else TASKS_IN_FLIGHT):
+                    break
             if not running:
                 return
             for future in wait(running, return_when=FIRST_COMPLETED).done:

@@ -31,8 +31,8 @@ class IccDesign(Design):
     prior_type = DivergencePrior
     true_keys = ("rho",)
     list_keys = ("covariates",)
-    blocks = (2048, 8192)
-    chunk_size = 65536
+    blocks = (2048, 16384)
+    chunk_size = 131072
 
     @classmethod
     def size_key(cls, grid: Mapping[str, list[Any]]) -> str:

@@ -20,16 +20,15 @@ def only(data, rows):
     return {name: column[rows] for name, column in data.items()}
 
 
-def assert_same_analysis(batch, item, model):
-    alone, together = encompassing(model), take(batch, [item])
-    for leaves in zip(*map(jax.tree.leaves, (together.settings, alone.settings)), strict=True):
+def assert_same_analysis(model, batch, item, rows):
+    own = je.Multilevel(rows, GROWTH)
+    own.coefficients = model.coefficients  # the spread of t is that of all the model's rows
+    alone, together = (
+        (found.settings, found.posterior.centre, found.posterior.scale)
+        for found in (encompassing(own), take(batch, [item]))
+    )
+    for leaves in zip(jax.tree.leaves(together), jax.tree.leaves(alone), strict=True):
         np.testing.assert_allclose(*leaves, rtol=1e-6, atol=1e-9)
-    np.testing.assert_allclose(together.posterior.centre, alone.posterior.centre, rtol=1e-6)
-    np.testing.assert_allclose(together.posterior.scale, alone.posterior.scale, rtol=1e-6)
-
-
-def as_batch(found):
-    return found._replace(prior=None)
 
 
 @pytest.mark.parametrize("regular", [True, False])
@@ -50,10 +49,8 @@ def test_default_scales_are_the_reml_estimates_of_statsmodels(regular):
 
 
 def test_a_variance_estimated_at_zero_gets_its_standard_error_as_scale():
-    settings = encompassing(
-        je.Multilevel(DATA / "dyestuff2.csv", "Yield ~ 1 + (1 | Batch)")
-    ).settings
-    outcome = je.Multilevel(DATA / "dyestuff2.csv", "Yield ~ 1 + (1 | Batch)").rows["Yield"]
+    model = je.Multilevel(DATA / "dyestuff2.csv", "Yield ~ 1 + (1 | Batch)")
+    settings, outcome = encompassing(model).settings, model.rows["Yield"]
     np.testing.assert_allclose(settings["scale"], outcome.var(ddof=1), rtol=0.01)
     np.testing.assert_allclose(settings["random_scale"][0], settings["scale"][0] / 5 / np.sqrt(3))
 
@@ -78,11 +75,9 @@ def test_groups_of_rows_are_analysed_as_they_would_be_alone():
     groups = np.where(data["id"] < 57, data["id"] // 3 % 2, -1)
     groups[data["id"] == 0] = 2  # one subject is too few
     model = je.Multilevel(data, GROWTH)
-    batch = as_batch(encompassing(model, model.statistics_by(groups, 4)))
+    batch = encompassing(model, model.statistics_by(groups, 4))
     for group in (0, 1):
-        alone = je.Multilevel(only(data, groups == group), GROWTH)
-        alone.coefficients = model.coefficients  # the spread of t is that of all the rows
-        assert_same_analysis(batch, group, alone)
+        assert_same_analysis(model, batch, group, only(data, groups == group))
     assert np.isnan(batch.posterior.centre).any(axis=1).tolist() == [False, False, True, True]
 
 
@@ -91,12 +86,10 @@ def test_running_statistics_follow_the_subjects_in_their_order_of_arrival():
     model = je.Multilevel(data, GROWTH)
     sizes, statistics = model.running_statistics()
     assert sizes.tolist() == [np.sum(data["id"] >= 23 - k) for k in range(24)]
-    batch = as_batch(encompassing(model, statistics))
+    batch = encompassing(model, statistics)
     assert np.isnan(batch.posterior.centre[:2]).all()
-    early = je.Multilevel(only(data, data["id"] >= 12), GROWTH)
-    early.coefficients = model.coefficients
-    assert_same_analysis(batch, 11, early)
-    assert_same_analysis(batch, 23, model)
+    assert_same_analysis(model, batch, 11, only(data, data["id"] >= 12))
+    assert_same_analysis(model, batch, 23, data)
 
 
 def test_a_mask_drops_rows_whatever_they_hold():
@@ -105,11 +98,9 @@ def test_a_mask_drops_rows_whatever_they_hold():
     observed = rng.random((3, model.n)) < 0.7
     statistics = model.statistics_for(np.where(observed, data["y"], np.nan), observed)
     assert size_of(statistics) == 3
-    batch = as_batch(encompassing(model, statistics))
+    batch = encompassing(model, statistics)
     for item, rows in enumerate(observed):
-        alone = je.Multilevel(only(data, rows), GROWTH)
-        alone.coefficients = model.coefficients
-        assert_same_analysis(batch, item, alone)
+        assert_same_analysis(model, batch, item, only(data, rows))
 
 
 def test_subjects_with_one_measurement_are_kept_and_missing_values_counted():

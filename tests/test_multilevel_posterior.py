@@ -264,6 +264,21 @@ def test_units_row_order_and_new_data_change_no_result_and_compile_nothing(metho
     assert "Compiling" not in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("shift", "prior"),
+    [(1000, {"mean": 0, "variance": 100}), (0, {"random_scale": 1e-4})],
+    ids=["prior far from the data", "nearly singular V"],
+)
+def test_both_methods_agree_where_the_posterior_is_far_from_normal(shift, prior):
+    data = growth(6, deviations=(2, 0.3, 0))
+    model = je.Multilevel(data | {"y": data["y"] + shift}, GROWTH, je.MultilevelPrior(**prior))
+    counted, tilted = (je.compare(model, "a < b < c", method=m)[0] for m in ("count", "auto"))
+    assert counted.precision_met
+    assert tilted.precision_met
+    errors = np.hypot(counted.log_fit_se, tilted.log_fit_se)
+    assert_within_errors(counted.log_fit, tilted.log_fit, errors)
+
+
 @pytest.mark.parametrize(("memory", "converges"), [(0.0, True), (0.97, True), (0.9999, False)])
 def test_warm_up_lasts_until_the_start_is_forgotten(memory, converges):
     def sweep(key, values):

@@ -57,7 +57,7 @@ class MultilevelPosterior(NamedTuple):
 
     The nuisance is log sigma^2, then the lower triangle of a Cholesky form of V, by rows: on the
     diagonal, each effect's log variance given the earlier effects; below it, its slopes on those.
-    Each slope is divided by its spread at those variances, which straightens what would be a funnel.
+    Each slope is divided by its spread at those variances, which straightens a funnel.
     """
 
     data: Data
@@ -71,6 +71,10 @@ class MultilevelPosterior(NamedTuple):
     basis: Any
     scale: Any
     centre: Any
+
+    @property
+    def parameter_count(self) -> int:
+        return self.centre.shape[-1]
 
     def nuisance_guess(self) -> tuple[Any, Any]:
         return self.guess_mean, self.guess_factor

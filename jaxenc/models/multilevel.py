@@ -12,11 +12,11 @@ from jaxenc.data.design import build_design
 from jaxenc.data.formula import parse_formula
 from jaxenc.data.rows import load_rows
 from jaxenc.errors import InputError, require_number
+from jaxenc.estimators.uncertain import Floats
 from jaxenc.hypotheses.names import spell
 from jaxenc.hypotheses.region import Hypothesis
 from jaxenc.hypotheses.vocabulary import Vocabulary
 from jaxenc.models.base import Encompassing
-from jaxenc.models.multilevel_fit import Floats
 from jaxenc.models.multilevel_posterior import posterior_of
 from jaxenc.models.multilevel_statistics import Fault, Statistics, statistics_of
 from jaxenc.models.normal_model import NormalModel, positive_or
@@ -230,7 +230,7 @@ class Multilevel(NormalModel):
         return (matrix + matrix.T) / 2
 
     def _is_improper(self, statistics: Statistics, random_df: Floats) -> NDArray[np.bool_]:
-        """Below q - 1 degrees of freedom the prior is improper, and subjects must make up for it."""
+        """Below q - 1 degrees of freedom the prior is improper; subjects must make up for it."""
         q = len(self.random_design.names)
         improper = random_df + statistics.fewest_subjects <= q - 1 + 1e-6
         if len(improper) == 1 and improper[0]:

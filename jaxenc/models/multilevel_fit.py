@@ -7,17 +7,15 @@ choice of units affects such steps, and they can turn a V that is nearly singula
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
-from numpy.typing import NDArray
 
-from jaxenc.batch import take
+from jaxenc.batch import put, take
+from jaxenc.estimators.uncertain import Floats
 from jaxenc.sampling.multilevel import Data, Patterns, Prior, Subjects
-
-Floats = NDArray[np.float64]
 
 MOST_STEPS = 100
 TOLERANCE = 1e-7  # the gain in log density that a step promises, below which the search ends
+NUDGE = 1e-2  # in standard deviations, for differences
 SHRINK = 0.05  # the most that a step may shrink a variance by
 
 
@@ -48,39 +46,64 @@ class Fit(NamedTuple):
         return self.log_density - np.linalg.slogdet(self.curvature).logabsdet / 2
 
 
-def find_mode(data: Data, prior: Prior, residual: Floats, random: Floats) -> Fit:
-    """Climb from sigma^2 and V. Each item stops by itself, whatever else is in the batch."""
-    fit = evaluate(data, prior, residual, random)
+def find_mode(
+    data: Data, prior: Prior, residual: Floats, random: Floats, *, newton: bool = False
+) -> Fit:
+    """Climb from sigma^2 and V. Each item stops by itself, whatever else is in the batch.
+
+    Scoring uses the curvature of data that are typical of the model. With `newton` it is measured.
+    """
+    measure = _observed if newton else evaluate
+    fit = measure(data, prior, residual, random)
     length = np.ones(len(residual))
-    directions = symmetric_basis(random.shape[-1])
     for _ in range(MOST_STEPS):
         step = length[:, None] * np.linalg.solve(fit.curvature, fit.gradient[..., None])[..., 0]
         items = np.flatnonzero(np.sum(step * fit.gradient, axis=1) > TOLERANCE)
         if not len(items):
             break
-        triangle = np.tril(np.tensordot(step[items, 1:], directions, 1))
-        growth = np.maximum(1 + triangle.diagonal(axis1=1, axis2=2), SHRINK)[:, None]
-        slopes = np.tril(triangle, -1) + np.eye(triangle.shape[-1])
-        root = fit.root[items] @ slopes * np.sqrt(growth)
-        trial = evaluate(
-            *((data, prior) if len(items) == len(length) else take((data, prior), items)),
-            fit.residual[items] * np.maximum(1 + step[items, 0], SHRINK),
-            root @ root.mT,
-        )
+        residual, root = _moved(take(fit, items), step[items])
+        climbing = (data, prior) if len(items) == len(length) else take((data, prior), items)
+        trial = measure(*climbing, residual, root @ root.mT)
         better = trial.log_density > fit.log_density[items]
         length[items] = np.where(better, np.minimum(2 * length[items], 1), length[items] / 2)
-        for kept, new in zip(fit, trial, strict=True):
-            kept[items[better]] = new[better]
+        fit = put(fit, items[better], take(trial, better))
     return fit
 
 
 def evaluate(data: Data, prior: Prior, residual: Floats, random: Floats) -> Fit:
-    units = data.patterns or data.subjects
-    count, q = units.count[..., None, None], random.shape[-1]
     variances, axes = np.linalg.eigh(random)
     variances = np.maximum(variances, 1e-15 * variances[:, -1:])
-    root = (axes * np.sqrt(variances)[:, None])[..., ::-1]
-    inverse_root = (axes / np.sqrt(variances)[:, None])[..., ::-1].mT
+    return _evaluate_along(data, prior, residual, (axes * np.sqrt(variances)[:, None])[..., ::-1])
+
+
+def _moved(fit: Fit, step: Floats) -> tuple[Floats, Floats]:
+    """sigma^2 and a root of V, after a step."""
+    q = fit.root.shape[-1]
+    triangle = np.zeros_like(fit.root)
+    triangle[:, *np.tril_indices(q)] = step[:, 1:]
+    growth = np.maximum(1 + triangle.diagonal(axis1=1, axis2=2), SHRINK)[:, None]
+    root = fit.root @ (np.tril(triangle, -1) + np.eye(q)) * np.sqrt(growth)
+    return fit.residual * np.maximum(1 + step[:, 0], SHRINK), root
+
+
+def _observed(data: Data, prior: Prior, residual: Floats, random: Floats) -> Fit:
+    """As `evaluate`, with the curvature from central differences of the gradient."""
+    fit = evaluate(data, prior, residual, random)
+    whitening = np.linalg.inv(np.linalg.cholesky(fit.curvature))
+
+    def gradient(step: Floats) -> Floats:
+        return _evaluate_along(data, prior, *_moved(fit, step)).gradient
+
+    changes = [gradient(-step) - gradient(step) for step in NUDGE * whitening.swapaxes(0, 1)]
+    relative = whitening @ np.stack(changes, axis=-1) / (2 * NUDGE)
+    sizes, axes = np.linalg.eigh(relative + relative.mT)
+    root = np.linalg.solve(whitening, axes) * np.sqrt(np.abs(sizes / 2).clip(1e-8))[:, None]
+    return fit._replace(curvature=root @ root.mT)
+
+
+def _evaluate_along(data: Data, prior: Prior, residual: Floats, root: Floats) -> Fit:
+    units = data.patterns or data.subjects
+    count, q, inverse_root = units.count[..., None, None], root.shape[-1], np.linalg.inv(root)
 
     # Q'y has covariance sigma^2 / weights.
     spread = units.design @ (root / np.sqrt(residual)[:, None, None])[:, None]
@@ -99,7 +122,7 @@ def evaluate(data: Data, prior: Prior, residual: Floats, random: Floats) -> Fit:
         - np.linalg.slogdet(covariance).logabsdet
         + _inner(squares, best)
         + prior.df * prior.scale / residual
-        + prior.random_df * np.log(variances).sum(axis=1)
+        + prior.random_df * 2 * np.linalg.slogdet(root).logabsdet
         + np.linalg.trace(random_scale)
     )
 
@@ -112,7 +135,7 @@ def evaluate(data: Data, prior: Prior, residual: Floats, random: Floats) -> Fit:
     score = (np.sum(weighted.mT @ found @ weighted, axis=1) - implied) / 2
     # Scaling all variances together has a simple score, and sigma^2's is the rest of it.
     residual_score = (_inner(likelihood, best + doubt) - data.n) / 2 - np.linalg.trace(score)
-    directions = symmetric_basis(q)
+    directions = _symmetric_basis(q)
     random_score = score + (random_scale - prior.random_df[:, None, None] * np.eye(q)) / 2
     gradient = np.column_stack(
         [
@@ -130,10 +153,9 @@ def evaluate(data: Data, prior: Prior, residual: Floats, random: Floats) -> Fit:
     curvature[:, 1:, 1:] += _added_curvature(random_scale, pressure)
     curvature += 1e-12 * np.eye(gradient.shape[1]) * (1e-12 + curvature)
     informed = implied - np.sum(weighted.mT @ absorbed @ weighted, axis=1)
-    fit = Fit(
+    return Fit(
         residual, root, log_density, gradient, information, curvature, mean, covariance, informed
     )
-    return jax.tree.map(np.array, fit)
 
 
 def rough_variances(data: Data, coefficients: Floats) -> tuple[Floats, Floats]:
@@ -148,7 +170,7 @@ def rough_variances(data: Data, coefficients: Floats) -> tuple[Floats, Floats]:
     return residual, random + residual[:, None, None] * np.eye(q)
 
 
-def symmetric_basis(q: int) -> Floats:
+def _symmetric_basis(q: int) -> Floats:
     """A symmetric matrix for each element of the lower triangle, by rows."""
     rows, columns = np.tril_indices(q)
     basis = np.zeros((len(rows), q, q))
@@ -160,7 +182,7 @@ def _information(
     n: Floats, count: Floats, weights: Floats, weighted: Floats, reliability: Floats
 ) -> Floats:
     items, units, q, _ = weights.shape
-    directions = symmetric_basis(q).reshape(-1, q * q)
+    directions = _symmetric_basis(q).reshape(-1, q * q)
     flat = reliability.reshape(items, units, q * q)
     pairs = ((count[..., 0] * flat).mT @ flat).reshape(items, q, q, q, q).swapaxes(2, 3)
     mixed = np.sum(count * (weighted.mT @ weighted), axis=1).reshape(items, q * q) @ directions.T

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from jaxenc.batch import put, take
 from jaxenc.distributions.gaussian import Gaussian
 from jaxenc.distributions.multilevel import Funnel, MultilevelPosterior
-from jaxenc.models.multilevel_fit import Fit, Floats, evaluate, find_mode, rough_variances
+from jaxenc.estimators.uncertain import Floats
+from jaxenc.models.multilevel_fit import Fit, evaluate, find_mode, rough_variances
 from jaxenc.models.multilevel_products import pooled
 from jaxenc.models.multilevel_statistics import Statistics
 from jaxenc.sampling.multilevel import Data, Patterns, Prior, Subjects
@@ -72,32 +73,43 @@ def _modes(
     )
     modes, shoulders = [first], []
     absent = first._replace(log_density=np.full_like(data.n, -np.inf))
-    for wanted, residual, random in _other_starts(statistics, normal, data, prior):
+    for wanted, residual, random in _collapses(statistics, prior):
         if wanted.any():
-            arguments = take((data, prior, residual, random), wanted)
+            start = take((data, prior, residual, random), wanted)
+            modes.append(put(absent, wanted, find_mode(*start)))
             # A start that is no mode may yet lie on a broad shoulder.
-            shoulders.append(put(absent, wanted, evaluate(*arguments)))
-            modes.append(put(absent, wanted, find_mode(*arguments)))
+            shoulders.append(put(absent, wanted, evaluate(*start)))
+    if (wanted := _in_conflict(statistics, normal)).any():
+        found = _following_prior(*take((statistics, normal, data, prior), wanted))
+        modes.append(put(absent, wanted, found))
     highest = np.argmax(np.nan_to_num([fit.log_mass for fit in modes], nan=-np.inf), axis=0)
     items = np.arange(len(highest))
     mode = jax.tree.map(lambda *leaves: np.stack(leaves)[highest, items], *modes)
     return mode, modes + shoulders
 
 
-def _other_starts(
-    statistics: Statistics, normal: Gaussian, data: Data, prior: Prior
-) -> Iterator[tuple[NDArray[np.bool_], Floats, Floats]]:
-    """Where a prior at odds with the data can raise a mode of its own, and in which items."""
-    # The coefficients may follow their prior, and leave the misfit to the variances.
+def _in_conflict(statistics: Statistics, normal: Gaussian) -> NDArray[np.bool_]:
     estimates, errors = statistics.estimates()
     doubt = np.sqrt(errors**2 + normal.covariance.diagonal(axis1=1, axis2=2))
-    in_conflict = np.any(np.abs(estimates - normal.mean) > CONFLICT * doubt, axis=1)
-    if in_conflict.any():
-        gaps = (normal.mean - statistics.units.origin)[..., None]
-        expected = np.linalg.solve(statistics.units.basis, gaps)[..., 0]
-        yield in_conflict, *rough_variances(data, expected)
+    return np.any(np.abs(estimates - normal.mean) > CONFLICT * doubt, axis=1)
 
-    # Or the smallest axes of V may shrink to a prior's far smaller scale.
+
+def _following_prior(statistics: Statistics, normal: Gaussian, data: Data, prior: Prior) -> Fit:
+    """A mode where the coefficients follow their prior, and leave the misfit to the variances.
+
+    All subjects then share a large random effect, which is not typical of the model. It lets V
+    trade against the coefficients, along a ridge that scoring cannot see.
+    """
+    gaps = (normal.mean - statistics.units.origin)[..., None]
+    expected = np.linalg.solve(statistics.units.basis, gaps)[..., 0]
+    near = find_mode(data, prior, *rough_variances(data, expected))
+    return find_mode(data, prior, near.residual, near.random, newton=True)
+
+
+def _collapses(
+    statistics: Statistics, prior: Prior
+) -> Iterator[tuple[NDArray[np.bool_], Floats, Floats]]:
+    """V with its shortest axes shrunk to the prior's scale, for items where that is far smaller."""
     variances, axes = np.linalg.eigh(statistics.random)
     favoured = axes.mT @ prior.random_scale @ axes / prior.random_df[:, None, None]
     random = variances[:, None] * np.eye(variances.shape[1])
@@ -112,7 +124,7 @@ def _funnel(mode: Fit, data: Data) -> Funnel:
     information, curvature = (
         matrix.diagonal(axis1=1, axis2=2)[:, 1:] for matrix in (mode.information, mode.curvature)
     )
-    from_data[:, *np.tril_indices(mode.root.shape[-1])] = information / curvature
+    from_data[:, *np.tril_indices(mode.root.shape[-1])] = np.minimum(information / curvature, 1)
     subjects = data.subjects.count.sum(axis=1, keepdims=True)
     reliability = np.clip(mode.informed.diagonal(axis1=1, axis2=2) / subjects, 0, 1)
     return Funnel(

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from jaxenc.estimators.uncertain import Floats
 from jaxenc.sampling.multilevel import Data, Patterns, Subjects
-
-Floats = NDArray[np.float64]
 
 COLLINEAR = 1e-12  # the share of a column's length that earlier columns must leave unexplained
 UNSEEN = 1e-7  # what is left of a random effect, of length 1 on average, in a subject blind to it
@@ -114,7 +113,7 @@ def _patterns_of(subjects: Subjects) -> Patterns | None:
 def _orthonormal(
     columns: list, seen: NDArray[np.bool_], squared_length: Floats
 ) -> tuple[Floats, Floats, NDArray[np.bool_]]:
-    """Orthogonal columns (items, k, n), the triangle that makes them, and which were independent."""
+    """Orthogonal columns (items, k, n), the triangle that made them, and which were independent."""
     matrix = np.zeros((len(seen), len(columns), seen.shape[1]))
     for k, column in enumerate(columns):
         np.copyto(matrix[:, k], column, where=seen)

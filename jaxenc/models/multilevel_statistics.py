@@ -7,7 +7,8 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jaxenc.models.multilevel_fit import Fit, Floats, evaluate, find_mode, rough_variances
+from jaxenc.estimators.uncertain import Floats
+from jaxenc.models.multilevel_fit import Fit, evaluate, find_mode, rough_variances
 from jaxenc.models.multilevel_products import Units, cross_products, pooled
 from jaxenc.sampling.multilevel import Data, Prior, Subjects
 
@@ -110,7 +111,7 @@ def _flat_prior(data: Data, barrier: Floats) -> Prior:
 
 
 def _has_no_residual(data: Data) -> NDArray[np.bool_]:
-    """Whether coefficients and random effects fit every row, though too few to fit just anything."""
+    """Whether coefficients and random effects fit every row, though too few to fit anything."""
     sizes, axes = np.linalg.eigh(data.within[:, :-1, :-1])
     varies = sizes > 1e-14 * data.n[:, None]
     explained = (data.within[:, -1:, :-1] @ axes)[:, 0] ** 2 / np.where(varies, sizes, np.inf)

@@ -16,7 +16,7 @@ from jax import Array
 from jaxenc.sampling import small_matrices as small
 from jaxenc.sampling import variates
 
-BLOCK = 256  # subjects held in memory at a time, for each chain
+BLOCK = 64  # subjects held in memory at a time, for each chain
 
 
 class Subjects(NamedTuple):
@@ -65,18 +65,15 @@ class Coefficients(NamedTuple):
 
 def coefficients_given(data: Data, prior: Prior, variances: Variances) -> Coefficients:
     relative_root = small.invert_lower(variances.root) * jax.lax.rsqrt(variances.residual)
-    a, b = np.tril_indices(len(relative_root))
 
     def weigh(block: Subjects | Patterns) -> tuple[Array, Array]:
         # Q'y has covariance sigma^2 (I + R V R' / sigma^2). Its inverse weighs the cross-products.
         spread = small.product(_by_subject(block.design), relative_root[:, :, None])
         root = small.inverse_root(small.identity_like(spread) + small.gram(small.transpose(spread)))
-        weights = small.gram(root)[a, b]
-        half_sum = jnp.tensordot(_products(block, a, b), weights, ([0, 1], [1, 0]))
-        return half_sum, block.count @ small.log_determinant(root)
+        return _weighted_squares(block, small.gram(root)), block.count @ small.log_determinant(root)
 
-    half_sum, log_roots = _sum_by_blocks(weigh, data.patterns or data.subjects)
-    squares = data.within[..., None] + half_sum + small.transpose(half_sum)
+    between, log_roots = _sum_by_blocks(weigh, data.patterns or data.subjects)
+    squares = data.within[..., None] + between
     # With y last, one root holds the factor, the mean and the least sum of squares.
     root = small.inverse_root(squares / variances.residual + prior.coefficients[..., None])
     log_likelihood = (
@@ -142,13 +139,13 @@ def draw_variances(
     return Variances(residual, small.product(bartlett, root)), accepted.all(axis=0)
 
 
-def _products(block: Subjects | Patterns, a: np.ndarray, b: np.ndarray) -> Array:
-    """Products of rows a and b of `between`, halved where the transpose will repeat them."""
+def _weighted_squares(block: Subjects | Patterns, weights: Array) -> Array:
+    """The sum over subjects of between' weights between."""
     if isinstance(block, Patterns):
-        products = block.products[:, a, b]
-    else:
-        products = block.between[:, a, :, None] * block.between[:, b, None, :]
-    return products * np.where(a == b, 0.5, 1.0)[:, None, None]
+        return jnp.einsum("gabij,abgc->ijc", block.products, weights)
+    rows = jnp.moveaxis(block.between, 0, -1)
+    weighted = small.times(weights.swapaxes(2, 3)[:, :, :, None], rows[:, None])
+    return jnp.einsum("acjg,aig->ijc", weighted, rows)
 
 
 def _by_subject(design: Array) -> Array:

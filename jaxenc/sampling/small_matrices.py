@@ -13,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-SMALL = 12
+SMALL = 64
+MOST_FACTORS = 12  # in a product that saves logarithms and is safe from underflow
 
 
 def identity_like(matrix: Array) -> np.ndarray:
@@ -26,7 +27,7 @@ def transpose(matrix: Array) -> Array:
 
 
 def log_determinant(triangle: Array) -> Array:
-    if len(triangle) > SMALL:
+    if len(triangle) > MOST_FACTORS:
         return jnp.log(jnp.diagonal(triangle)).sum(axis=-1)
     return jnp.log(reduce(operator.mul, (triangle[k, k] for k in range(len(triangle)))))
 

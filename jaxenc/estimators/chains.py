@@ -1,5 +1,9 @@
 """Running a sampler's chains: how many, how they start, and their vectors."""
 
+import math
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -29,11 +33,30 @@ def work_of(distribution: Any) -> float:
     return getattr(distribution, "work", 1.0)
 
 
-def chains_for(batch: Sampler) -> int:
-    """Enough chains to fill the device, and few enough to stay in a CPU's cache."""
-    full = 2**15 if jax.default_backend() == "cpu" else 2**22
+def chains_for(batch: Sampler) -> tuple[int, int]:
+    """How many teams of chains to run side by side, and the chains that each item has in a team.
+
+    A GPU takes one huge team. On a CPU each runs on a thread, and is small enough for its cache.
+    Neither number depends on the cores, so the draws do not either.
+    """
+    on_cpu = jax.default_backend() == "cpu"
+    team, full = (2**13, 2**15) if on_cpu else (2**22, 2**22)
     wanted = getattr(batch, "most_chains", full / work_of(batch)) / size_of(batch)
-    return 2 ** round(np.log2(np.clip(wanted, GROUPS, full)))
+    total = 2 ** round(np.log2(np.clip(wanted, GROUPS, full)))
+    chains = min(team, max(total // 2, GROUPS)) if on_cpu else total
+    return total // chains, chains
+
+
+def side_by_side(function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
+    """`map` on threads, each of which inherits the caller's JAX settings."""
+    device = jax.config.jax_default_device
+
+    def call(*parts: Any) -> Any:
+        with jax.enable_x64(True), jax.default_device(device):
+            return jax.block_until_ready(function(*parts))
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(call, *arguments))
 
 
 def start_chains(batch: Sampler, keys: NDArray, chains: int) -> tuple[Any, NDArray, NDArray]:
@@ -49,7 +72,7 @@ def draw(
     There are fewer if the region is too rare for rejection.
     """
     single = sampler_of(single)
-    keys, chains = variates.keys(seed, 1), chains_for(single)
+    keys, chains = variates.keys(seed, 1), math.prod(chains_for(single))
     state, converged, _ = start_chains(single, keys, chains)
     if not converged.all():
         raise ConvergenceError(NOT_CONVERGED)

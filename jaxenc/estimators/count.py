@@ -1,5 +1,6 @@
 """The paper's estimator: the share of drawn vectors that lie in a region."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -13,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from jaxenc.batch import map_items, size_of, take
 from jaxenc.distributions.base import Narrowable, Sampler, sampler_of
 from jaxenc.estimators.base import Flag, Goal, Mass, Method
-from jaxenc.estimators.chains import GROUPS, chains_for, start_chains, work_of
+from jaxenc.estimators.chains import GROUPS, chains_for, side_by_side, start_chains, work_of
 from jaxenc.estimators.uncertain import Uncertain
 from jaxenc.hypotheses.kernel import inside
 from jaxenc.hypotheses.region import Region
@@ -21,6 +22,7 @@ from jaxenc.sampling import variates
 
 LANES = 8
 STEPS_PER_CALL = 1024  # keeps calls short for Ctrl-C, and their int32 counts far from overflow
+MOST_EMPTY_CALLS = 20  # before a sampler that gives no valid draw has failed
 Counts = NDArray[np.int64]
 
 
@@ -41,12 +43,11 @@ def count(
         distribution = distribution.narrow(regions)
     distribution, size = sampler_of(distribution), size_of(distribution)
     lanes = 1 if size == 1 else LANES
-    keys = variates.keys(goal.seed, size)
     tallies = []
     for first in range(0, size, lanes):
         items = np.minimum(np.arange(first, first + lanes), size - 1)
-        batch = take(distribution, items)
-        tallies.append(_tally(batch, keys[items], tuple(regions), goal, worth, both_sides))
+        batch, own = take(distribution, items), goal.with_stream(first)
+        tallies.append(_tally(batch, tuple(regions), own, worth, both_sides))
     hits, draws, times, converged = (
         np.concatenate(part)[:size] for part in zip(*tallies, strict=True)
     )
@@ -80,40 +81,39 @@ def mass_of_hits(
 
 def _tally(
     batch: Sampler,
-    keys: NDArray,
     regions: tuple[Region, ...],
     goal: Goal,
     worth: float,
     both_sides: bool,
 ) -> tuple[Counts, Counts, NDArray, NDArray]:
     """Hits (items, regions, groups), valid draws (items, groups), and how the chains started."""
-    work = work_of(batch)
-    chains = chains_for(batch)
-    state, converged, times = start_chains(batch, keys, chains)
-    counts = np.zeros((len(keys), len(regions) + 1, GROUPS), np.int64)
+    work, (teams, chains) = work_of(batch), chains_for(batch)
+    keys = variates.keys(goal.seed, teams * size_of(batch)).reshape(teams, -1, 2)
+    states, agreed, times = zip(
+        *side_by_side(partial(start_chains, batch, chains=chains), keys), strict=True
+    )
+    usable = np.all(agreed, axis=0)
+    counts = np.zeros((len(usable), len(regions) + 1, GROUPS), np.int64)
     budget = goal.draws or max(goal.max_draws / work, 2)
     wanted = goal.draws or min(max(2 / goal.precision**2, 16 * GROUPS), budget)
     done = call = 0
-    while done < wanted:
-        steps = min(int(np.ceil((wanted - done) / chains)), STEPS_PER_CALL)
-        active = min(int(np.ceil((wanted - done) / steps)), chains)
+    while done < wanted and usable.any():
+        steps = min(math.ceil((wanted - done) / (teams * chains)), STEPS_PER_CALL)
+        active = math.ceil((wanted - done) / steps) - chains * np.arange(teams)
         call += 1
-        state, new = _advance(batch, keys, state, call, steps, active, regions, chains)
-        counts += np.asarray(new)
-        usable = converged & counts[:, -1].any(axis=1)
-        if not usable.any():
-            if call > 8 or not converged.any():
-                break
-            continue
-        done = counts[usable, -1].sum(axis=1).min()
-        if goal.draws is None and done >= wanted:
+        advance = partial(_advance, batch, call=call, steps=steps, regions=regions, chains=chains)
+        states, new = zip(*side_by_side(advance, keys, states, active), strict=True)
+        counts += np.sum(new, axis=0)
+        valid = counts[:, -1].sum(axis=1)
+        usable &= (valid > 0) | (call < MOST_EMPTY_CALLS)
+        done = valid[usable].min(initial=2**62)
+        if goal.draws is None and done >= wanted and usable.any():
             needed = _draws_needed(counts[usable], goal.precision, both_sides)
             needed = needed[needed * work <= worth].max(initial=0)
             wanted = min(1.05 * needed, 16 * done, budget) if needed > done else done
         goal.progress(min(done / wanted, 1.0))
-    usable = converged & counts[:, -1].any(axis=1)
     counts[~usable, -1, 0] += 1  # so that failed items divide by something
-    return counts[:, :-1], counts[:, -1], times, usable
+    return counts[:, :-1], counts[:, -1], np.max(times, axis=0), usable
 
 
 def _draws_needed(counts: Counts, precision: float, both_sides: bool) -> NDArray:
@@ -131,9 +131,9 @@ def _advance(
     batch: Sampler,
     keys: Array,
     state: Any,
+    active: int,
     call: int,
     steps: int,
-    active: int,
     regions: tuple[Region, ...],
     chains: int,
 ) -> tuple[Any, Array]:

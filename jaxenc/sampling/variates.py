@@ -1,6 +1,8 @@
 """Random variates without branches, which XLA fuses into the code that uses them."""
 
-from collections.abc import Sequence
+import functools
+import math
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +10,7 @@ import numpy as np
 from jax import Array
 
 GENERATOR = "philox4x32"
+SINE = (0.000151675118, -0.00467415067, 0.0796899226, -0.64596376, 1.57079632)
 Shape = tuple[int, ...]
 
 
@@ -23,12 +26,36 @@ def as_key(words: Array) -> Array:
 
 def uniform(key: Array, shape: Shape) -> Array:
     """Float32 in (0, 1], with 32 bits of resolution near 0."""
-    return (jax.random.bits(key, shape, jnp.uint32).astype(jnp.float32) + 0.5) * 2.0**-32
+    return _stored(
+        lambda: (jax.random.bits(key, shape, jnp.uint32).astype(jnp.float32) + 0.5) * 2.0**-32
+    )
 
 
 def normal(key: Array, shape: Shape) -> Array:
-    """Standard normal, float32."""
-    return jax.random.normal(key, shape, jnp.float32)
+    """Standard normal, float32, by Box-Muller. The radius has 40 bits, and so reaches 7.5."""
+    rows, *rest = shape or (1,)
+    pairs = (-(-rows // 2), *rest)
+    words = _stored(lambda: jax.random.bits(key, (math.prod(pairs),), jnp.uint64)).reshape(pairs)
+    high, low = (words >> 33).astype(jnp.int32), words.astype(jnp.int32)
+    tail = high.astype(jnp.float32) * 2.0**-31 + ((low & 511).astype(jnp.float32) + 0.5) * 2.0**-40
+    # As a signed integer, the angle wraps round by itself when a quarter turn is added.
+    angles = low + np.array([0, 2**30], np.int32).reshape(2, *[1] * len(pairs))
+    waves = _sine(jnp.abs(angles.astype(jnp.float32)) * 2.0**-30 - 1)
+    return (jnp.sqrt(-2 * jnp.log(tail)) * waves).reshape(-1, *rest)[:rows].reshape(shape)
+
+
+def _sine(t: Array) -> Array:
+    """sin(pi t / 2) on [-1, 1], to float32's accuracy, as a polynomial that vectorises."""
+    return t * functools.reduce(lambda total, term: total * t**2 + term, SINE)
+
+
+def _stored(compute: Callable[[], Array]) -> Array:
+    """On a CPU, XLA would repeat the generator for each reader; it cannot fuse across a branch."""
+    if jax.default_backend() != "cpu":
+        return compute()
+    nothing = jax.eval_shape(compute)
+    always = jax.lax.optimization_barrier(True)
+    return jax.lax.cond(always, compute, lambda: jnp.zeros(nothing.shape, nothing.dtype))
 
 
 def propose_gamma(shape: Array, z: Array, u: Array) -> tuple[Array, Array]:

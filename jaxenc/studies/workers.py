@@ -145,11 +145,13 @@ def _local_threads() -> Iterator[Executor]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     threads = max(jax.local_device_count(), min(cores or 1, MOST_THREADS))
     stopping = threading.Event()
-    with ThreadPoolExecutor(threads, "jaxenc", setattr, (_thread, "stopping", stopping)) as pool:
-        try:
-            yield pool
-        finally:
-            stopping.set()
+    pool = ThreadPoolExecutor(threads, "jaxenc", setattr, (_thread, "stopping", stopping))
+    try:
+        yield pool
+    finally:
+        # After Ctrl-C, control returns at once, and each thread ends at its next pulse.
+        stopping.set()
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _dask_client(address: str) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxenc.comparison.evidence import ESTIMATES, Evidence
-from jaxenc.comparison.reportable import Reportable
+from jaxenc.reportable import Reportable
 from jaxenc.errors import near_matches
 from jaxenc.estimators.base import Flag, Method
 from jaxenc.estimators.uncertain import Uncertain
@@ -77,6 +77,7 @@ class Comparison(Reportable):
     seed: int
     hypotheses: tuple[Row, ...]
     notices: tuple[str, ...] = ()
+    summary: dict[str, Any] | None = None  # estimates that the model reports with its evidence
     version: str = __version__
     uncertain_log_bf: tuple[Uncertain, ...] = field(default=(), compare=False)
 
@@ -119,6 +120,7 @@ class Comparison(Reportable):
             "version": self.version,
             "hypotheses": [asdict(row) for row in self],
             "notices": list(self.notices),
+            **({"summary": self.summary} if self.summary else {}),
         }
 
 

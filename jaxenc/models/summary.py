@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from jaxenc.estimators.uncertain import Floats
 from jaxenc.hypotheses.kernel import evaluate
 from jaxenc.hypotheses.region import Affine, Parameter, Share
+from jaxenc.reportable import Reportable
 
 
 class Estimate(NamedTuple):
@@ -19,8 +19,8 @@ class Estimate(NamedTuple):
     upper: float
 
 
-@dataclass(frozen=True)
-class Summary:
+@dataclass(frozen=True, repr=False)
+class Summary(Reportable):
     """An `Estimate` for each parameter and margin, by name."""
 
     hypothesis: str | None
@@ -33,9 +33,6 @@ class Summary:
     def to_dict(self) -> dict[str, Any]:
         rows = [{"name": name, **each._asdict()} for name, each in self.estimates.items()]
         return {"hypothesis": self.hypothesis, "draws": self.draws, "parameters": rows}
-
-    def __str__(self) -> str:
-        return import_module("jaxenc.reports.text").render(self)
 
 
 def values_of(form: Affine, vectors: Floats) -> Floats:

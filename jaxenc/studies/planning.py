@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from jaxenc.comparison.reportable import Reportable
+from jaxenc.reportable import Reportable
 from jaxenc.errors import InputError, require_choice, require_number, require_whole
 from jaxenc.progress import progress_bar
 from jaxenc.studies.cell import Cell

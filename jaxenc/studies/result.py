@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jaxenc.comparison.reportable import Reportable
+from jaxenc.reportable import Reportable
 from jaxenc.studies.study import Values
 
 

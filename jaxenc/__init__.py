@@ -14,6 +14,7 @@ _HOMES = {
     "DivergencePrior": "models.intraclass",
     "Draws": "models.draws",
     "Estimates": "models.estimates",
+    "FractionalPrior": "models.estimates",
     "Intraclass": "models.intraclass",
     "Linear": "models.linear",
     "Multilevel": "models.multilevel",

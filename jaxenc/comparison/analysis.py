@@ -14,7 +14,7 @@ from jaxenc.comparison.result import Comparison, plain, rows_at
 from jaxenc.errors import InputError, require_whole
 from jaxenc.hypotheses.parse import parse
 from jaxenc.hypotheses.region import EVERYTHING
-from jaxenc.models.base import Encompassing, Hypotheses, Model
+from jaxenc.models.base import Encompassing, Hypotheses, Model, RowModel
 from jaxenc.progress import progress_bar
 
 
@@ -67,6 +67,8 @@ class Weighed:
     def notices(self) -> tuple[str, ...]:
         analysis = self.analysis
         notices = [*analysis.model.notices, *(n for h in analysis.hypotheses for n in h.notes)]
+        if isinstance(analysis.model, RowModel):
+            notices += analysis.model.rows.notices
         if analysis.options.baseline and self.evidence.hypotheses == analysis.hypotheses:
             notices.append("The hypotheses leave nothing over, so their complement is left out.")
         return tuple(dict.fromkeys(notices))

@@ -1,6 +1,7 @@
 """The one verb."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, overload
 
 from jaxenc.comparison.analysis import Analysis
@@ -66,4 +67,4 @@ def compare(  # type: ignore[misc]
     weighed = analysis.weigh(analysis.encompass(model.statistics, model.prior))
     if weighed.evidence.failed[0]:
         raise ConvergenceError(NOT_CONVERGED)
-    return weighed.comparison(0, model.n, model.dropped)
+    return replace(weighed.comparison(0, model.n, model.dropped), summary=model.headline())

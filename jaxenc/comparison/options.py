@@ -37,7 +37,7 @@ class Options:
             return np.zeros(len(names))
         if isinstance(given, Mapping):
             given = [given[name] for name in names] if set(given) == set(names) else []
-        if np.ndim(given) != 1 or len(given) != len(names):
+        if np.asarray(given, object).ndim != 1 or len(given) != len(names):
             raise InputError(
                 f"prior_probabilities is {self.prior_probabilities!r}; give one for each of "
                 f"{', '.join(names)}."

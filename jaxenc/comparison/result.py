@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from jaxenc.comparison.evidence import ESTIMATES, Evidence
-from jaxenc.reportable import Reportable
 from jaxenc.errors import near_matches
 from jaxenc.estimators.base import Flag, Method
 from jaxenc.estimators.uncertain import Uncertain
+from jaxenc.reportable import Reportable
 from jaxenc.version import __version__
 
 SIDES = {int(Flag.UPPER_BOUND): "upper", int(Flag.LOWER_BOUND): "lower"}

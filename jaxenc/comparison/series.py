@@ -14,10 +14,10 @@ from jaxenc.batch import concatenate
 from jaxenc.comparison.analysis import Analysis, Weighed
 from jaxenc.comparison.evidence import ESTIMATES
 from jaxenc.comparison.options import Options
-from jaxenc.reportable import Reportable
 from jaxenc.comparison.result import SIDES, Comparison, method_name, plain
 from jaxenc.errors import InputError, near_matches
 from jaxenc.models.base import Encompassing, Hypotheses, Model, RowModel
+from jaxenc.reportable import Reportable
 from jaxenc.version import __version__
 
 

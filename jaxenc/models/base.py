@@ -57,6 +57,10 @@ class Model(ABC):
         """The default priors of a sensitivity analysis, given the fields of ours as used."""
         return [self.prior]
 
+    def headline(self) -> dict[str, Any] | None:
+        """Estimates that belong in the result of every comparison, as plain data."""
+        return None
+
     @property
     def parameters(self) -> list[str]:
         """The names to write hypotheses with, in the order of the columns of samples."""

@@ -198,6 +198,9 @@ class Intraclass(RowModel):
         divergences = ("sum", "min") if self.statistics.sizes.size == 1 else ("sum",)
         return [DivergencePrior(*each) for each in product(divergences, ("clusters", "rows"))]
 
+    def headline(self) -> dict[str, Any]:
+        return self.summary().to_dict()
+
     def summary(
         self, hypothesis: str | None = None, *, draws: int = 0, seed: int = 0, level: float = 0.95
     ) -> IntraclassSummary:

@@ -32,8 +32,3 @@ def bucket(size: int) -> int:
 
 def power_of_two_within(limit: float) -> int:
     return 1 << max(int(limit), 1).bit_length() - 1
-
-
-def sum_of_rows(rows: Any) -> Any:
-    """A sum over the first axis. A short one is spelt out, so that it fuses with its terms."""
-    return sum(rows[1:], rows[0]) if 0 < len(rows) <= 16 else rows.sum(axis=0)

@@ -44,7 +44,7 @@ def jaxenc(
 
 def compare(source: Source, weighing: Weighing, output: Output) -> None:
     output.spare(source.data)
-    output.show(weighing.run(source.build(), source.usual_hypothesis))
+    output.show(source.compare(weighing))
 
 
 def parameters(

@@ -64,5 +64,5 @@ def demo(
         words += [value] if name == "formula" else [f"--{name}", value]
     words += [word for hypothesis in hypotheses for word in ("-H", hypothesis)]
     print(f"{story} This is what runs:\n\n{shlex.join(words)}\n", file=sys.stderr)
-    model = MODELS[command](data=data, **arguments).build()
-    output.show(Weighing(hypotheses=hypotheses).run(model, None))
+    source = MODELS[command](data=data, **arguments)
+    output.show(source.compare(Weighing(hypotheses=hypotheses)))

@@ -1,21 +1,20 @@
 """For each model: the arguments and options that describe it, and how they build it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 import jaxenc as je
 from jaxenc.cli.settings import parse_prior
+from jaxenc.cli.weighing import Weighing
 from jaxenc.errors import InputError
 
 
 @dataclass(kw_only=True)
 class Source(ABC):
     """A subclass's docstring is its command's help."""
-
-    usual_hypothesis: ClassVar[str | None] = None
 
     data: Annotated[str, Argument(help="A CSV, TSV, Excel, Parquet, SPSS or Stata file.")]
     formula: Annotated[str, Argument(help="The outcome and its predictors, in quotes.")]
@@ -37,6 +36,9 @@ class Source(ABC):
 
     @abstractmethod
     def build(self) -> Any: ...
+
+    def compare(self, weighing: Weighing) -> Any:
+        return weighing.run(self.build())
 
     def read(self, *columns: str) -> Any:
         from jaxenc.data.formula import parse_formula
@@ -118,8 +120,6 @@ class Intraclass(Source):
     is given. The prior has divergence (sum or min) and effective_size (clusters or rows).
     """
 
-    usual_hypothesis = "rho = 0"
-
     formula: Annotated[
         str,
         Argument(
@@ -152,6 +152,13 @@ class Intraclass(Source):
             "Give either --cluster COLUMN, for data with a row for each measurement, or "
             "--wide A,B,C, for data with a row for each cluster."
         )
+
+    def compare(self, weighing: Weighing) -> Any:
+        from jaxenc.cli.intraclass import with_summary
+
+        model = self.build()
+        weighing = replace(weighing, hypotheses=weighing.hypotheses or ["rho = 0"])
+        return with_summary(weighing.run(model), model)
 
 
 MODELS: dict[str, type[Source]] = {

@@ -75,8 +75,8 @@ class Weighing:
         if len(modes) > 1:
             raise InputError(f"{' and '.join(modes)} cannot be combined; run them one at a time.")
 
-    def run(self, model: Any, usual_hypothesis: str | None) -> Any:
-        hypotheses = self._hypotheses(model, usual_hypothesis)
+    def run(self, model: Any) -> Any:
+        hypotheses = self._hypotheses(model)
         odds = self.prior_probabilities
         options = {
             "baseline": None if self.baseline == "none" else self.baseline,
@@ -94,8 +94,8 @@ class Weighing:
         result = je.compare(model, hypotheses, by=self.by, **options)
         return result.bf_matrix() if self.matrix else result
 
-    def _hypotheses(self, model: Any, usual: str | None) -> str | dict[str, str]:
-        texts = self.hypotheses or ([usual] if usual else [])
+    def _hypotheses(self, model: Any) -> str | dict[str, str]:
+        texts = self.hypotheses
         if not texts:
             more = ", ..." * (len(model.parameters) > LISTED_NAMES)
             raise InputError(

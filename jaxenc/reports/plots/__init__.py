@@ -9,6 +9,7 @@ if find_spec("matplotlib") is None:
 
 from typing import Any
 
+from jaxenc.reports.content import for_kind
 from jaxenc.reports.plots.canvas import Figure, Target, check_target, saved
 from jaxenc.reports.plots.distributions import plot_posterior
 from jaxenc.reports.plots.evidence import draw_comparison, draw_series
@@ -25,8 +26,8 @@ DRAWINGS = {
 
 
 def plot(result: Any, path: Target = None) -> Figure:
-    if type(result).__name__ not in DRAWINGS:
+    if (draw := for_kind(DRAWINGS, result)) is None:
         raise InputError(
             f"A {type(result).__name__} has no plot. Plot the comparison, or use plot_posterior."
         )
-    return saved(DRAWINGS[type(result).__name__](result), path)
+    return saved(draw(result), path)

@@ -13,10 +13,12 @@ from jaxenc.estimators.uncertain import Floats
 MOST_COMPONENTS = 6
 POINTS_PER_NUMBER = 5  # effective points for each number that a fit estimates
 FITTED_POINTS = 4096
-MOST_REFITS = 6
+LEAST_REFITS, MOST_REFITS = 3, 6
+FLATTENING, MOST_FLATTENING = 1.0, 2.0
 MOST_TRIES, CHUNKS_PER_TRY = 3, 12
-EVEN_ENOUGH = 1.5  # the weights' variance over their squared mean
+EVEN_ENOUGH = 3.0  # the weights' variance over their squared mean
 DEFENSIVE_SHARE, DEFENSIVE_DF = 0.1, 3.0
+MOST_UNSEEN = 0.05
 LEAST_EFFECTIVE = 300, 5  # draws behind the mean, and behind the variance
 
 
@@ -125,22 +127,24 @@ def _log_sum(logs: Floats) -> Floats:
 
 
 class Importance:
-    """The running estimate of the standard normal mean of `exp(log_integrand(latent))`."""
+    """The running estimate of the standard normal mean of `exp(log_integrand(latent))`.
+
+    The draws alone cannot show what the mixture misses, such as the ends of a curved ridge. The
+    `witnesses`, points that follow the integrand and were found by other means, can.
+    """
 
     def __init__(
         self,
         log_integrand: Callable[[Floats], Floats],
-        mixture: Mixture,
+        witnesses: Floats,
         chunk: int,
         rng: np.random.Generator,
     ) -> None:
-        self._log_integrand, self._mixture, self._chunk, self._rng = (
-            log_integrand,
-            mixture,
-            chunk,
-            rng,
-        )
-        self._restart()
+        self._log_integrand, self._chunk, self._rng = log_integrand, chunk, rng
+        self._witnesses, count = witnesses, witnesses.shape[1]
+        self._at_witnesses = log_integrand(witnesses) if count else np.zeros(0)
+        first = Mixture.fit(witnesses, np.zeros(count), rng) if count else None
+        self._restart(first or Mixture.standard(len(witnesses)))
 
     def prepare(self, gives_up: Callable[[], bool]) -> None:
         """Adapt and draw until the estimate is sound, or it seems that it will not be."""
@@ -151,37 +155,20 @@ class Importance:
                 if self.is_sound or gives_up():
                     return
 
-    def _adapt(self) -> None:
-        """Refit to weighted draws until the weights are even. Those draws are then forgotten."""
-        recent: list[tuple[Floats, Floats]] = []
-        self._restart()
-        for _ in range(MOST_REFITS):
-            recent = [*recent[-2:], self.refine()]
-            is_even = self.error**2 * self._chunk < EVEN_ENOUGH
-            self._restart()
-            points, log_weights = (
-                np.concatenate(part, axis=-1) for part in zip(*recent, strict=True)
-            )
-            if is_even or len(log_weights) < 2 * MOST_COMPONENTS:
-                return
-            # A cap on the weights keeps a few lucky draws from taking over the fit.
-            cap = np.sort(log_weights)[-math.isqrt(len(log_weights))]
-            self._mixture = Mixture.fit(points, np.minimum(log_weights, cap), self._rng)
-
     def refine(self) -> tuple[Floats, Floats]:
         """One more chunk of draws. Returns those that count, and their log weights."""
         points = self._mixture.draw(self._chunk, self._rng)
-        log_weights = self._log_integrand(points)
-        counted = log_weights > -np.inf
-        points, log_weights = points[:, counted], log_weights[counted]
+        logs = self._log_integrand(points)
+        points = points[:, logs > -np.inf]
+        log_weights = self._log_weights(points, logs[logs > -np.inf])
         self._draws += self._chunk
-        if counted.any():
-            log_weights -= squared_norms(points) / 2 + _log_sum(self._mixture.log_densities(points))
+        if len(log_weights):
             top = log_weights.max()
             weights = np.exp(log_weights - top)
             squares = weights * weights
             sums = np.log([weights.sum(), squares.sum(), squares @ squares])
             self._log_sums = np.logaddexp(self._log_sums, sums + top * np.array([1, 2, 4]))
+            self._heaviest = max(self._heaviest, top)
         return points, log_weights
 
     @property
@@ -191,16 +178,49 @@ class Importance:
     @property
     def error(self) -> float:
         effective = self._effective()[0]
-        return math.sqrt(max(1 / effective - 1 / self._draws, 0)) if effective > 1.5 else math.inf
+        if effective < 2:
+            return math.inf
+        return math.sqrt(max(1 / effective - 1 / self._draws, 0) + self._unseen() ** 2)
 
     @property
     def is_sound(self) -> bool:
         """Whether the estimate and its error both rest on many draws, not on a few heavy ones."""
-        return bool((self._effective() >= LEAST_EFFECTIVE).all())
+        return bool((self._effective() >= LEAST_EFFECTIVE).all()) and self._unseen() < MOST_UNSEEN
+
+    def _adapt(self) -> None:
+        """Refit until the weights are even. The draws that this takes are then forgotten."""
+        count = len(self._at_witnesses)
+        flattening = FLATTENING / math.sqrt(len(self._witnesses) + 2)
+        for refits in range(MOST_REFITS):
+            self._restart(self._mixture)
+            points, log_weights = self.refine()
+            is_even = self.error**2 * self._chunk < (EVEN_ENOUGH if count else 0.5)
+            if not len(log_weights) or (is_even and (refits >= LEAST_REFITS or not count)):
+                break
+            # The balance heuristic pools draws and witnesses, and keeps lucky draws from ruling.
+            points = np.concatenate([points, self._witnesses], axis=1)
+            ratios = np.append(log_weights, self._witness_weights) - self.log
+            pooled = -np.logaddexp(np.log(self._chunk) - ratios, np.log(max(count, 64)))
+            # A fit to a flattened integrand reaches past its ends, along any curve.
+            log_target = ratios + _log_sum(self._mixture.log_densities(points))
+            typical = np.average(log_target, weights=np.exp(pooled - pooled.max()))
+            flattened = pooled + np.minimum(flattening * (typical - log_target), MOST_FLATTENING)
+            self._mixture = Mixture.fit(points, flattened, self._rng)
+        self._restart(self._mixture)
+
+    def _log_weights(self, points: Floats, log_integrand: Floats) -> Floats:
+        log_proposal = _log_sum(self._mixture.log_densities(points))
+        return log_integrand - squared_norms(points) / 2 - log_proposal
+
+    def _unseen(self) -> float:
+        """The share of the mass whose weights are beyond all that were drawn."""
+        return np.sum(self._witness_weights > self._heaviest) / max(len(self._witness_weights), 1)
 
     def _effective(self) -> Floats:
         sums = self._log_sums
         return np.exp(2 * sums[:2] - sums[1:]) if sums[0] > -np.inf else np.zeros(2)
 
-    def _restart(self) -> None:
-        self._draws, self._log_sums = 0, np.full(3, -np.inf)  # of weights to the powers 1, 2, 4
+    def _restart(self, mixture: Mixture) -> None:
+        self._mixture, self._draws, self._heaviest = mixture, 0, -np.inf
+        self._log_sums = np.full(3, -np.inf)  # of the weights to the powers 1, 2 and 4
+        self._witness_weights = self._log_weights(self._witnesses, self._at_witnesses)

@@ -21,6 +21,7 @@ ACCEPTANCE = 0.35
 RENEWAL = 0.7  # moves go on until the particles have forgotten all but exp(-RENEWAL) of their past
 MOST_MOVES = 20
 MOST_RELAXATIONS = 12
+SECANT_STEPS = 3
 LEAP = 0.2  # of the distance from the origin
 WIDENING, UPHILL_WIDENING = 1.5, 4.0
 
@@ -44,8 +45,9 @@ class Climb:
         self.threshold = -math.inf
         self.variance = 0.0  # of the log mass, if the particles were independent
         log_weights = self.particles.log_weight.reshape(2, -1)
-        if np.ptp(log_weights) > 0:
-            self._resample(np.exp(log_weights - log_weights.max(axis=1, keepdims=True)))
+        if log_weights.min() < log_weights.max():
+            top = log_weights.max(axis=1, keepdims=True, initial=-1e300)
+            self._resample(np.exp(log_weights - top))
             self.move()
 
     @property
@@ -74,17 +76,26 @@ class Climb:
 
         This finds where a distant region's mass lies, but `log_mass` then means nothing.
         """
-        before = np.median(self.particles.score)
-        farther = self._evaluate((1 + LEAP) * self.particles.latent)
-        after = np.median(farther.score)
-        if after > 0 > before:
-            stretch = LEAP * before / (before - after)
-            farther = self._evaluate((1 + stretch) * self.particles.latent)
-        usable = (farther.score > self.threshold) & np.isfinite(farther.log_weight)
-        if not after > before or usable.reshape(2, -1).mean(axis=1).min() < 0.5:
+        latent, score, _ = self.particles
+        stretch = np.full(len(score), LEAP)
+        farther = self._evaluate((1 + stretch) * latent)
+        with np.errstate(all="ignore"):
+            threshold = min(self.threshold + np.median(farther.score - score), 0.0)
+            if not threshold > self.threshold:
+                return False
+            # Each goes just far enough to stay as close to the new threshold as it was to the old.
+            wanted = threshold + (score - self.threshold) / (1 + LEAP)
+            for _ in range(SECANT_STEPS):
+                stretch *= (wanted - score) / (farther.score - score)
+                stretch = np.clip(np.nan_to_num(stretch), 0, 3 * LEAP)
+                farther = self._evaluate((1 + stretch) * latent)
+        usable = ((farther.score > threshold) & np.isfinite(farther.log_weight)).reshape(2, -1)
+        if usable.mean(axis=1).min() < 0.25:
             return False
-        self.particles = farther
-        self._resample(usable.reshape(2, -1))
+        gain = _log_density(farther) - _log_density(self.particles)
+        self.particles, self.threshold = farther, threshold
+        self._resample(_softened(np.where(usable, gain.reshape(2, -1), -np.inf)))
+        self.move()
         return True
 
     def relax(self) -> None:
@@ -92,7 +103,7 @@ class Climb:
         highest = -math.inf
         for _ in range(MOST_RELAXATIONS):
             self.move()
-            log_density = _log_ratio(self.particles, np.zeros((1, 1))).mean()
+            log_density = _log_density(self.particles).mean()
             if log_density < highest + 0.2:
                 return
             highest = log_density
@@ -160,6 +171,16 @@ def _joined(islands: Floats) -> Floats:
     return np.concatenate(islands, axis=1)
 
 
+def _softened(log_weights: Floats) -> Floats:
+    """Each island's weights, with the highest tenth levelled so that a few cannot take over."""
+    cap = np.quantile(log_weights, 0.9, axis=1, keepdims=True, method="lower")
+    return np.exp(np.minimum(log_weights - cap, 0))
+
+
+def _log_density(particles: Particles) -> Floats:
+    return particles.log_weight - squared_norms(particles.latent) / 2
+
+
 def _log_ratio(particles: Particles, white: Floats) -> Floats:
     """The log of the density of the target over that of the fit."""
-    return particles.log_weight + (squared_norms(white) - squared_norms(particles.latent)) / 2
+    return _log_density(particles) + squared_norms(white) / 2

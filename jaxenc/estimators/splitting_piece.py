@@ -7,7 +7,7 @@ from itertools import cycle
 
 import numpy as np
 
-from jaxenc.estimators.importance import Importance, Mixture
+from jaxenc.estimators.importance import Importance
 from jaxenc.estimators.splitting_levels import Climb
 from jaxenc.estimators.splitting_runs import FULL_RUN, Runner
 from jaxenc.estimators.uncertain import Floats
@@ -134,7 +134,8 @@ class Piece:
         vain = 0
         for _ in range(MOST_LEAPS):
             vain = 0 if climb.leap() else vain + 1
-            if vain == MOST_VAIN_LEAPS or not climb.ascend() or self._runner.work >= limit:
+            is_stuck = vain == MOST_VAIN_LEAPS or (vain > 0 and not climb.ascend())
+            if is_stuck or self._runner.work >= limit:
                 return False
             if climb.threshold == 0:
                 climb.relax()
@@ -147,8 +148,7 @@ class Piece:
         """A sampler that is sound, or so far below `floor` that it need not be."""
         runner = self._runner
         points = np.concatenate([climb.particles.latent for climb in climbs], axis=1)
-        mixture = Mixture.fit(points, np.zeros(points.shape[1]), runner.rng)
-        sampler = runner.sampler(self._signs, mixture)
+        sampler = runner.sampler(self._signs, points)
         sampler.prepare(gives_up=lambda: runner.work >= limit)
         is_negligible = -np.inf < sampler.log - runner.normaliser.log < floor + LEAP_FROM
         return (

@@ -14,7 +14,7 @@ from jax import Array
 
 from jaxenc.batch import take
 from jaxenc.estimators.chains import work_of
-from jaxenc.estimators.importance import Importance, Mixture
+from jaxenc.estimators.importance import Importance
 from jaxenc.estimators.splitting_levels import Climb, Particles
 from jaxenc.estimators.uncertain import Floats
 from jaxenc.hypotheses.kernel import depth
@@ -54,7 +54,7 @@ class Runner:
     @cached_property
     def normaliser(self) -> Importance:
         """The mean weight, as distributions give their weights up to a constant."""
-        sampler = self.sampler(np.zeros(len(self._parts)), Mixture.standard(self.dimensions))
+        sampler = self.sampler(np.zeros(len(self._parts)), self.normals(0))
         sampler.prepare(gives_up=lambda: False)
         return sampler
 
@@ -84,12 +84,12 @@ class Runner:
                 break
         return climb
 
-    def sampler(self, signs: Floats, mixture: Mixture) -> Importance:
+    def sampler(self, signs: Floats, witnesses: Floats) -> Importance:
         def log_integrand(latent: Floats) -> Floats:
             _, score, log_weight = self.evaluate(signs, latent)
             return np.where(score > 0, log_weight, -np.inf)
 
-        return Importance(log_integrand, mixture, self.chunk, self.rng)
+        return Importance(log_integrand, witnesses, self.chunk, self.rng)
 
     def _margins(self, latent: Floats) -> tuple[Floats, Floats]:
         """A row for each constraint, and the log weights. Only one shape is ever compiled."""

@@ -17,7 +17,7 @@ from jaxenc.errors import InputError, require_choice, require_number
 from jaxenc.hypotheses.objective import is_objective
 from jaxenc.hypotheses.region import Hypothesis, constraints_of
 from jaxenc.hypotheses.vocabulary import Vocabulary
-from jaxenc.models.base import Encompassing, Model
+from jaxenc.models.base import Encompassing, RowModel
 
 Counts = NDArray[np.float64]  # (items, cells)
 Codes = NDArray[np.intp]
@@ -49,7 +49,7 @@ class DirichletPrior:
             )
 
 
-class Table(Model):
+class Table(RowModel):
     """A contingency table, whose parameters are the probabilities of its cells.
 
     Parameters
@@ -119,8 +119,6 @@ class Table(Model):
     def _lay_out(
         self, factors: Mapping[str, Sequence[str]], cells: Codes, prior: DirichletPrior | None
     ) -> None:
-        if not isinstance(prior, DirichletPrior | None):
-            raise InputError(f"The prior is {prior!r}; Table takes a DirichletPrior.")
         limits.require_within(len(cells), limits.TABLE_CELLS, "cells")
         if len(cells) < 2:
             raise InputError(
@@ -128,7 +126,7 @@ class Table(Model):
                 "compare. List the levels that were never observed, with a count of 0."
             )
         self.factors = {column: tuple(levels) for column, levels in factors.items()}
-        self.cells, self.prior = cells, prior or DirichletPrior()
+        self.cells, self.prior = cells, _checked(prior)
         self.vocabulary = Vocabulary.of_table(self.factors, cells)
 
     def statistics_by(self, groups: ArrayLike, count: int) -> Counts:
@@ -144,10 +142,17 @@ class Table(Model):
         counts = self.statistics_by(np.arange(rows) * steps // rows, steps).cumsum(axis=0)
         return counts.sum(axis=1).astype(np.int64), counts
 
+    def row_weights(self) -> NDArray[np.float64]:
+        return self._count_of_row
+
+    def prior_grid(self, settings: dict[str, Any]) -> Mapping[str, Sequence[float]]:
+        """Ours, and those of the paper's Table 4."""
+        return {"concentration": list(dict.fromkeys([settings["concentration"], 1.0, 0.5, 0.001]))}
+
     def encompass(
         self, hypotheses: Sequence[Hypothesis], statistics: Counts, prior: DirichletPrior | None
     ) -> Encompassing:
-        concentration = prior and prior.concentration
+        concentration = _checked(prior).concentration
         if concentration is None:
             finest = max(map(self._cells_in_margin, hypotheses), default=len(self.cells))
             concentration = finest / len(self.cells)
@@ -173,6 +178,12 @@ class Table(Model):
         for cells in {share.cells for each in constraints for share in shares_of(each.form)}:
             is_named |= np.ptp(self.cells[list(cells)], axis=0) == 0
         return len(_distinct(self.cells[:, is_named])[0])
+
+
+def _checked(prior: object) -> DirichletPrior:
+    if not isinstance(prior, DirichletPrior | None):
+        raise InputError(f"The prior is {prior!r}; Table takes a DirichletPrior.")
+    return prior or DirichletPrior()
 
 
 def _all_cells(factors: Mapping[str, Sequence[str]]) -> Codes:

@@ -154,11 +154,9 @@ class Intraclass(Source):
         )
 
     def compare(self, weighing: Weighing) -> Any:
-        from jaxenc.cli.intraclass import with_summary
-
         model = self.build()
         weighing = replace(weighing, hypotheses=weighing.hypotheses or ["rho = 0"])
-        return with_summary(weighing.run(model), model)
+        return weighing.run(model)
 
 
 MODELS: dict[str, type[Source]] = {

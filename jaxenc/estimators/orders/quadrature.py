@@ -30,7 +30,7 @@ class Rule(NamedTuple):
 
 # A batch starts with the first. A single analysis, whose time is overhead, starts with the second.
 RULES = (
-    Rule(10, 8, 9.0, np.float32),
+    Rule(9, 7, 8.0, np.float32),
     Rule(16, 16, 14.0, np.float64),
     Rule(32, 48, 22.0, np.float64),
     Rule(96, 128, 30.0, np.float64),
@@ -85,7 +85,7 @@ def _apply(rule: Rule, family: Any, order: Order, compiled: bool) -> tuple[Float
     program = Program(below, real, bounds, steps, len(order.steps), order.descending)
 
     registers = padded(max(int(steps[:, 3].max()) + 1, len(real))) + 1
-    points = rule.points * max(len(real), 4) * (4 if order.is_bounded else 1) + 1
+    points = rule.points * max(len(real), 4) * (4 if order.is_bounded else 1) | 1
     values = registers * points * (rule.nodes if getattr(family, "is_mixed", False) else 1)
     if values > MOST_VALUES and rule not in COMPILED_RULES:
         return None
@@ -106,7 +106,7 @@ def _apply(rule: Rule, family: Any, order: Order, compiled: bool) -> tuple[Float
 
 @partial(jax.jit, static_argnames=("rule", "points", "registers"))
 def _integrate(family: Family, program: Program, rule: Rule, points: int, registers: int) -> tuple:
-    """The log mass of each item, and its error, from comparing with every other point."""
+    """The log mass of each item, and its error, from a grid of every other point."""
     xp, project = library_of(program.below), partial(isotonic, program.below, program.real)
     layout = items_last(family).layout(project, rule.nodes, rule.reach)
     x, fine_enough = graded_grid(*_windows(layout, program, rule.dtype), points)
@@ -118,18 +118,21 @@ def _integrate(family: Family, program: Program, rule: Rule, points: int, regist
         lower, upper = program.bounds[..., None, None, None]
         logs = xp.where((x > lower) & (x < upper), logs, NEVER)
 
-    def total(every: int) -> tuple[Any, Any]:
-        own = logs[:, ::every]
-        start = xp.concatenate([own, xp.zeros((registers - len(own), *own.shape[1:]), own.dtype)])
-        gaps = abs(xp.diff(x[::every], axis=0))
-        given = recursion.run(program.steps, program.length, start, gaps)
-        return log_trapezoid(given.astype(np.float64) + layout.log_weights)
+    def given_variance(logs: Any, x: Any) -> Any:
+        spare = xp.zeros((registers - len(logs), *logs.shape[1:]), logs.dtype)
+        start, gaps = xp.concatenate([logs, spare]), abs(xp.diff(x, axis=0))
+        return recursion.run(program.steps, program.length, start, gaps).astype(np.float64)
 
-    (fine, mixing_error), (coarse, _) = total(1), total(2)
-    rounding = 8 * np.finfo(rule.dtype).eps * abs(fine) + np.exp(-rule.reach)
-    error = abs(fine - coarse) / 6 + mixing_error + layout.weight_error + rounding
+    checked = slice(1, None, 3) if logs.shape[2] > 1 else slice(None)
+    fine, coarse = given_variance(logs, x), given_variance(logs[:, ::2, checked], x[::2])
+    terms = fine + layout.log_weights
+    log, mixing_error = log_trapezoid(terms)
+    shares = xp.exp(terms[checked] - terms[checked].max(axis=0))
+    grid_error = xp.sum(shares * abs(fine[checked] - coarse), axis=0) / shares.sum(axis=0) / 5
+    rounding = 8 * np.finfo(rule.dtype).eps * abs(log) + np.exp(-rule.reach)
+    error = grid_error + mixing_error + layout.weight_error + rounding
     merged = program.real & xp.tril(program.below & program.below.T, -1).any(axis=1)
-    return fine - merged.sum() * xp.log(layout.unit), xp.where(fine_enough, error, np.inf)
+    return log - merged.sum() * xp.log(layout.unit), xp.where(fine_enough, error, np.inf)
 
 
 def _windows(layout: Layout, program: Program, dtype: Any) -> list[Any]:

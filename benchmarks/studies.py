@@ -1,127 +1,146 @@
-"""Replicates a second in each model's study, end to end, with a SciPy loop beside the ICC.
+"""Simulation studies.
 
-python benchmarks/studies.py
-
-A first run of a fifth of the replicates compiles; peak memory is shown after it and after the next.
+End to end through `run_study`: simulating, weighing, writing the chunks and the summary. Where the
+name ends in 10x, each data set is ten times as large.
 """
 
-import argparse
 import math
-import resource
-import sys
 import tempfile
-import time
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-from scipy import integrate
 
 import jaxenc as je
+from benchmarks import inputs
+from benchmarks.harness import Bench, Cases, Row, peak_megabytes
+from benchmarks.report import number
 
-ICC = {"cluster_size": 3, "rho": 0.3}
-FOUR_ORDERED = "group[1] < group[2] < group[3] < group[4]"
-# Each has a model, hypotheses, a grid of one cell, and a few seconds' worth of replicates.
-STUDIES = {
-    "ICC, 10 clusters": ("icc", "rho = 0", ICC | {"clusters": 10}, 5_000_000),
-    "ICC, a million clusters": ("icc", "rho = 0", ICC | {"clusters": 10**6}, 5_000_000),
-    "ICC, three covariates": (
-        "icc",
-        "rho = 0",
-        ICC | {"clusters": 30, "covariates": [0, 1, 0.5]},
-        1_000_000,
-    ),
-    "ANOVA, four ordered means": (
-        "anova",
-        FOUR_ORDERED,
-        {"means": [0, 0.2, 0.4, 0.6], "n_per_group": 20},
-        400_000,
-    ),
-    "Table, four ordered cells": (
-        "table",
-        "a[1] < a[2] < a[3] < a[4]",
-        {"probabilities": [0.1, 0.2, 0.3, 0.4], "n_total": 100},
-        200_000,
-    ),
-    "Table, an odds ratio": (
-        "table",
-        "OR(a, b) > 1",
-        {"probabilities": [[[0.3, 0.2], [0.2, 0.3]]], "n_total": 100},
-        1024,
-    ),
-    "Multilevel, three ordered slopes": (
-        "multilevel",
-        "t:group[1] < t:group[2] < t:group[3]",
-        {
-            "slopes": [0.2, 0.3, 0.4],
-            "times": [0, 1, 2, 3],
-            "n_per_group": 15,
-            "slope_sd": 0.3,
-            "dropout": 0.1,
-        },
-        512,
-    ),
-}
+Study = dict[str, Any]
+GPU_TARGET = 10e6
+MEANS = [0, 0.2, 0.4, 0.6]
 
 
-def scipy_rate(replicates: int, clusters: int = 10, size: int = 3, rho: float = 0.3) -> float:
-    """The same Bayes factor from simulated sums of squares, by one `quad` for each replicate."""
-    within, between = clusters * (size - 1), clusters - 1
-
-    def prior(u: float) -> float:
-        return (1 + math.cosh(u - u / size) + (size - 1) * math.cosh(u / size) - size) ** -0.5
-
-    def integrand(u: float, share: float) -> float:
-        log_residual = math.log(1 - share + share * math.exp(-u))
-        return math.exp(-(between * u + (within + between) * log_residual) / 2) * prior(u)
-
-    random, started = np.random.default_rng(0), time.perf_counter()
-    constant = integrate.quad(prior, -100, 100, points=[0])[0]
-    ratios = (1 + (size - 1) * rho) / (1 - rho) * random.f(between, within, replicates)
-    factors = [
-        integrate.quad(integrand, -40, 40, (1 / (1 + within / between / f),), points=[math.log(f)])[
-            0
-        ]
-        / constant
-        for f in ratios.tolist()
-    ]
-    rate = replicates / (time.perf_counter() - started)
-    print(
-        f"SciPy loop, 10 clusters: {rate:,.0f} a second; M1 in {np.mean(np.less(factors, 1)):.3f}"
-    )
-    return rate
+def icc(clusters: int, **more: Any) -> Study:
+    grid = {"clusters": clusters, "cluster_size": 3, "rho": 0.3} | more
+    return {"model": "icc", "hypotheses": "rho = 0", "grid": grid}
 
 
-def peak_megabytes() -> float:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / 2**20 if sys.platform == "darwin" else peak / 2**10
+def anova(size: int) -> Study:
+    order = inputs.ascending(inputs.levels("group", 4))
+    return {"model": "anova", "hypotheses": order, "grid": {"means": MEANS, "n_per_group": size}}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the replicates")
-    parser.add_argument("--only", default="", help="run the studies whose names hold this text")
-    arguments = parser.parse_args()
-    baseline = scipy_rate(math.ceil(5000 * arguments.scale))
-    print("\n| Study | A second | First, s | x SciPy | Selected | Imprecise | Peak MB |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    for name, (model, hypotheses, grid, replicates) in STUDIES.items():
-        if arguments.only not in name:
-            continue
-        replicates = math.ceil(replicates * arguments.scale)
-        study = {"model": model, "hypotheses": hypotheses, "grid": grid}
-        seconds, memory = [], []
-        for count in (-(-replicates // 5), replicates):  # the first run compiles
-            with tempfile.TemporaryDirectory() as folder:
-                started = time.perf_counter()
-                row = je.run_study(study, folder, replicates=count, progress=False).rows[0]
-                seconds.append(time.perf_counter() - started)
-                memory.append(peak_megabytes())
-        rate = replicates / seconds[1]
-        ratio = f"{rate / baseline:.0f}" if model == "icc" else ""
-        print(
-            f"| {name} | {rate:,.0f} | {seconds[0]:.1f} | {ratio} | {row['selected']:.3f} "
-            f"| {row['imprecise'] + row['failed']} | {memory[0]:.0f}, {memory[1]:.0f} |"
+def table(size: int, hypothesis: str, probabilities: list) -> Study:
+    grid = {"probabilities": [probabilities], "n_total": size}
+    return {"model": "table", "hypotheses": hypothesis, "grid": grid}
+
+
+def multilevel(size: int) -> Study:
+    order = inputs.ascending(inputs.levels("t:group", 3))
+    grid = {"slopes": [0.2, 0.3, 0.4], "times": [0, 1, 2, 3], "slope_sd": 0.3, "dropout": 0.1}
+    return {"model": "multilevel", "hypotheses": order, "grid": grid | {"n_per_group": size}}
+
+
+def run(study: Study, replicates: int, seed: int) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        seeded = study | {"seed": seed}
+        return je.run_study(seeded, folder, replicates=replicates, progress=False).rows[0]
+
+
+def rate(study: Study, replicates: int, bench: Bench) -> tuple[Row, dict[str, Any]]:
+    replicates = bench.size(replicates, gpu_factor=20)
+    row, answers = bench.time(partial(run, study, replicates), unit="data sets a second")
+    row.figure, summary = replicates / row.warm, answers[-1]
+    row.notes.append(f"{replicates:,} replicates, H1 selected in {summary['selected']:.1%}")
+    for fault in ("failed", "imprecise"):
+        row.expect(not summary[fault], f"{summary[fault]:,} {fault}")
+    return row, summary
+
+
+def on_gpu() -> bool:
+    import jax
+
+    return jax.default_backend() != "cpu"
+
+
+def icc_against_scipy(clusters: int, bench: Bench) -> None:
+    """The loop always has 10 clusters: with a million, its integrand overflows."""
+    from benchmarks.peers.scipy_icc import bayes_factors
+
+    row, summary = rate(icc(clusters), 2_000_000, bench)
+    row.least, loops = GPU_TARGET if on_gpu() else None, 2000
+    seconds, factors = bench.time_peer(partial(bayes_factors, 10, 3, 0.3, loops))
+    peer = f"SciPy, {number(loops / seconds)} a second"
+    ratio = row.figure * seconds / loops
+    bench.add("against a loop", figure=ratio, unit="x SciPy", least=250, peer=peer)
+    if clusters == 10:
+        share = np.mean(factors < 1)
+        error = math.sqrt((1 / share - 1) / loops)
+        row.expect_close("the log share of H1", np.log(summary["selected"]), np.log(share), error)
+
+
+def anova_against_bain(bench: Bench) -> None:
+    import polars as pl
+
+    study = anova(20)
+    row, _ = rate(study, 200_000, bench)
+    row.least = GPU_TARGET if on_gpu() else 100_000
+    with tempfile.TemporaryDirectory() as folder:
+        je.run_study(study, folder, replicates=20_000, save_replicates=True, progress=False)
+        saved = pl.read_parquet(Path(folder, "replicates.parquet")).filter(hypothesis="H1")
+    spread = saved.sort("log_bf").gather_every(1111)  # from the lowest to the highest
+    errors, given = [], []
+    for replicate, log_bf in spread.select("replicate", "log_bf").rows():
+        data, model = je.study_replicate(study, cell=0, replicate=replicate)
+        errors.append(
+            abs(log_bf - je.compare(model, study["hypotheses"], precision=1e-4)[0].log_bf)
         )
+        given.append(as_estimates(np.reshape(np.asarray(data["y"]), (len(MEANS), -1))))
+    row.notes.append(f"{len(errors)} checked against `compare`: off by at most {max(errors):.1g}")
+    row.expect(max(errors) <= 0.01, "a log Bayes factor is off by more than 0.01")
+    if peers := bench.run_r("bain", "bain.R", given=given):
+        peer_rate = len(peers) / sum(peer["seconds"] for peer in peers)
+        row.peer = f"bain, {number(peer_rate)} a second ({number(row.figure / peer_rate)} x)"
 
 
-if __name__ == "__main__":
-    main()
+def as_estimates(groups: np.ndarray) -> dict[str, Any]:
+    """A balanced data set as bain takes it. Its prior differs, so only the times are compared."""
+    (count, n), variance = groups.shape, groups.var(axis=1, ddof=1).mean()
+    estimates = {f"m{index}": mean for index, mean in enumerate(groups.mean(axis=1))}
+    return {
+        "estimates": estimates,
+        "covariance": np.full((count, 1, 1), variance / n),
+        "n": [n] * count,
+        "joint": 0,
+        "fraction": 1,
+        "hypotheses": inputs.ascending(estimates),
+    }
+
+
+def memory(study: Study, replicates: int, bench: Bench) -> None:
+    replicates = bench.size(replicates)
+    run(study, replicates // 10, seed=0)
+    before = peak_megabytes()
+    run(study, replicates, seed=1)
+    row = bench.add(f"{number(replicates)} replicates", megabytes=peak_megabytes(), most=1.2)
+    row.figure, row.unit = row.megabytes / before, "x the peak at a tenth of them"
+
+
+ORDERED_CELLS = inputs.ascending(inputs.levels("a", 4)), [0.1, 0.2, 0.3, 0.4]
+ODDS_RATIO = "OR(a, b) > 1", [[0.3, 0.2], [0.2, 0.3]]
+CASES: Cases = {
+    "study/icc-10-clusters": partial(icc_against_scipy, 10),
+    "study/icc-million-clusters": partial(icc_against_scipy, 10**6),
+    "study/icc-covariates": partial(rate, icc(30, covariates=[0, 1, 0.5]), 200_000),
+    "study/icc-memory": partial(memory, icc(10), 10_000_000),
+    "study/anova-1x": anova_against_bain,
+    "study/anova-10x": partial(rate, anova(200), 100_000),
+    "study/anova-memory": partial(memory, anova(20), 600_000),
+    "study/table-order-1x": partial(rate, table(100, *ORDERED_CELLS), 50_000),
+    "study/table-order-10x": partial(rate, table(1000, *ORDERED_CELLS), 50_000),
+    "study/table-odds-ratio": partial(rate, table(100, *ODDS_RATIO), 192),
+    "study/multilevel-1x": partial(rate, multilevel(15), 128),
+    "study/multilevel-10x": partial(rate, multilevel(150), 64),
+}

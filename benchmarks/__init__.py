@@ -1,0 +1,1 @@
+"""Benchmarks of jaxenc beside its peers: `python -m benchmarks --help`."""

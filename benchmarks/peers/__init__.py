@@ -1,0 +1,1 @@
+"""What jaxenc is measured against: NumPy and SciPy code, and scripts that call R packages."""

@@ -135,7 +135,7 @@ class MultilevelPosterior(NamedTuple):
     def given_work(self) -> float:
         *_, patterns, q, _ = (self.data.patterns or self.data.subjects).design.shape
         size = self.data.within.shape[-1]
-        return patterns * (1 + q**3 / 20 + (q * size) ** 2 / 500) + size**3 / 50
+        return patterns * (2 + q**3 / 5 + (q * size) ** 2 / 500) + size**3 / 25
 
     @property
     def _sweep_work(self) -> float:

@@ -109,7 +109,7 @@ class Mass:
 
         loadings = {source: merged(part, 0.0) for source, part in self.log.loadings.items()}
         for source, part in other.log.loadings.items():
-            loadings[source] = merged(loadings.get(source, np.zeros(part[:1].shape)), part)
+            loadings[source] = merged(loadings.get(source, np.zeros((1, *part.shape[1:]))), part)
         return Mass(
             Uncertain(merged(self.log.value, other.log.value), loadings),
             merged(self.methods, other.methods),

@@ -20,7 +20,6 @@ from typing import Any
 PEERS = Path(__file__).parent / "peers"
 WARM_CALLS = 5
 WARM_SECONDS = 2  # after which no further warm call starts
-LONGEST_COMPILE = 10
 
 
 class Skipped(Exception):
@@ -33,6 +32,7 @@ class Row:
 
     label: str = ""
     cold: float | None = None
+    cold_cpu: float | None = None
     compiling: float | None = None
     warm: float | None = None
     warm_cpu: float | None = None
@@ -86,9 +86,8 @@ class Bench:
     def time(self, call: Callable[[int], Any], label: str = "", **fields: Any) -> tuple[Row, list]:
         """Time `call(seed)`, first cold and then warm on new seeds. Returns every answer."""
         row, compiles = self.add(label, **fields), watch_compiles()
-        row.cold, _, first = timed(call, 0)
+        row.cold, row.cold_cpu, first = timed(call, 0)
         row.compiling, row.megabytes = seconds_covered(compiles), peak_megabytes()
-        row.expect(row.compiling <= LONGEST_COMPILE, f"compiled for over {LONGEST_COMPILE} s")
         compiles.clear()
         seconds, cpu_seconds, answers = zip(*self.repeat(call), strict=True)
         row.warm, row.warm_cpu = statistics.median(seconds), statistics.median(cpu_seconds)

@@ -11,10 +11,10 @@ import numpy as np
 
 import jaxenc as je
 from benchmarks import inputs, series
-from benchmarks.harness import LONGEST_COMPILE, Bench, Cases
+from benchmarks.harness import Bench, Cases
 from benchmarks.inputs import Job, ascending, levels
 
-TARGET = {"unit": "s compiling", "most": LONGEST_COMPILE}
+TARGET = {"unit": "s compiling", "most": 10}
 
 
 def hundred_groups() -> Job:

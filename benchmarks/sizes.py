@@ -64,6 +64,7 @@ def from_command_line(name: str, scale: int, bench: Bench) -> None:
         first, again = commands.first_and_again(commands.command_for(job, path))
     bench.add(
         cold=first.seconds,
+        cold_cpu=first.cpu_seconds,
         warm=again.seconds,
         warm_cpu=again.cpu_seconds,
         megabytes=first.megabytes,

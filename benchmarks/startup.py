@@ -24,9 +24,13 @@ def cereal_command(bench: Bench) -> None:
     ]
     first, again, floor = map(commands.median, zip(*rounds, strict=True))
     peer = f"Python and one JAX addition, {number(floor.seconds)} s"
-    for label, column, run, most in (("first", "cold", first, 2.5), ("again", "warm", again, 1.6)):
-        row = bench.add(label, megabytes=run.megabytes, peer=peer, **{column: run.seconds})
-        row.figure, row.unit, row.most = run.seconds / floor.seconds, "x as long", most
+    rows = (
+        bench.add("first", cold=first.seconds, cold_cpu=first.cpu_seconds, most=2.5),
+        bench.add("again", warm=again.seconds, warm_cpu=again.cpu_seconds, most=1.6),
+    )
+    for row, run in zip(rows, (first, again), strict=True):
+        row.figure, row.unit = run.seconds / floor.seconds, "x as long"
+        row.megabytes, row.peer = run.megabytes, peer
 
 
 def help_command(bench: Bench) -> None:

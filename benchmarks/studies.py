@@ -94,9 +94,8 @@ def anova_against_bain(bench: Bench) -> None:
     errors, given = [], []
     for replicate, log_bf in spread.select("replicate", "log_bf").rows():
         data, model = je.study_replicate(study, cell=0, replicate=replicate)
-        errors.append(
-            abs(log_bf - je.compare(model, study["hypotheses"], precision=1e-4)[0].log_bf)
-        )
+        alone = je.compare(model, study["hypotheses"], precision=1e-4)[0]
+        errors.append(abs(log_bf - alone.log_bf))
         given.append(as_estimates(np.reshape(np.asarray(data["y"]), (len(MEANS), -1))))
     row.notes.append(f"{len(errors)} checked against `compare`: off by at most {max(errors):.1g}")
     row.expect(max(errors) <= 0.01, "a log Bayes factor is off by more than 0.01")

@@ -21,12 +21,12 @@ def integrate(density: LineDensity, cuts: Floats, precision: float) -> Integrals
     if len(cuts) == 1:
         return _remembered(density, cuts)
     if len(cuts) < QUICK.lanes:
-        return _apply(FINE, density, cuts)
+        return _finely(density, cuts)
     curve = density.curve()
     result = (curve and _interpolate(*curve, cuts[:1])) or _apply(QUICK, density, cuts)
     if (rough := result.error > precision).any():
         items = np.flatnonzero(rough.any(axis=1))
-        for whole, part in zip(result, _apply(FINE, *take((density, cuts), items)), strict=True):
+        for whole, part in zip(result, _finely(*take((density, cuts), items)), strict=True):
             whole[items] = part
     return result
 
@@ -35,6 +35,13 @@ def _apply(rule: Rule, density: LineDensity, cuts: Floats) -> Integrals:
     kernel = partial(run, integrate_by, rule is QUICK, rule=rule)
     lanes = rule.lanes if rule is QUICK else min(rule.lanes, len(cuts))
     return in_lanes(kernel, lanes, density, cuts)
+
+
+def _finely(density: LineDensity, cuts: Floats) -> Integrals:
+    """Equal items, such as the priors of many data sets with a few designs, are done once."""
+    rows = np.column_stack(jax.tree.leaves((density, cuts)))
+    _, distinct, same_as = np.unique(rows, return_index=True, return_inverse=True, axis=0)
+    return take(_apply(FINE, *take((density, cuts), distinct)), same_as.ravel())
 
 
 def _remembered(density: LineDensity, cuts: Floats) -> Integrals:

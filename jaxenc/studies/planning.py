@@ -8,9 +8,9 @@ from typing import Any
 
 import jax
 
-from jaxenc.reportable import Reportable
 from jaxenc.errors import InputError, require_choice, require_number, require_whole
 from jaxenc.progress import progress_bar
+from jaxenc.reportable import Reportable
 from jaxenc.studies.cell import Cell
 from jaxenc.studies.run import outline_of, run
 from jaxenc.studies.study import Procedure, Source, Study, Values, read_study

@@ -150,7 +150,7 @@ class Climb:
         self._covariances = trust * centred @ centred.mT / count + (1 - trust) * self._covariances
         height = np.clip(self.particles.score, -1e100, 1e100).reshape(2, -1, 1)
         height -= height.mean(axis=1, keepdims=True)
-        uphill = centred @ height / (count * height.std(axis=1, keepdims=True) + 1e-300)
+        uphill = centred @ height / np.sqrt(count * height.mT @ height + 1e-300)
         wide = (1 + WIDENING / math.sqrt(dimensions)) * self._covariances
         return means, cholesky(wide + UPHILL_WIDENING * uphill * uphill.mT)
 

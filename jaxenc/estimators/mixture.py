@@ -79,9 +79,10 @@ def adapt(
         move = (current.factor @ shift[..., None])[..., 0]
         move /= np.maximum(np.abs(move).max(axis=1, keepdims=True) / LONGEST_MOVE, 1)
         fitted = Proposal(current.centre + move, current.factor @ np.linalg.cholesky(spread))
-        proposal = put(proposal, pending, fitted)
+        poor = effective < 0.7 * nodes
+        proposal = put(proposal, pending[poor], take(fitted, poor))
         near[pending] += enough | (np.abs(shift).max(axis=1) < 0.5)
-        pending = pending[(effective < 0.4 * nodes) & (near[pending] < 3)]
+        pending = pending[poor & (near[pending] < 3)]
     return proposal
 
 
@@ -120,7 +121,8 @@ def _newton_step(points: Floats, logs: Floats) -> tuple[Floats, Floats]:
 
 def nodes_for(distribution: ConditionallyNormal, rank: int) -> int:
     """How many nuisance values to take at a time."""
-    return 1024 if rank > 1 and given_work(distribution) < 1e3 else 256
+    affordable = power_of_two_within(max(1e6 / given_work(distribution), 64, 2 * rank**2))
+    return min(affordable, 1024 if rank > 1 else 256)
 
 
 def given_work(distribution: ConditionallyNormal) -> float:
@@ -129,7 +131,7 @@ def given_work(distribution: ConditionallyNormal) -> float:
 
 def each_node(function: Callable[[Array], Any], distribution: Any, nuisance: Array) -> Any:
     """Traced: map over nuisance values, as many at once as memory allows."""
-    at_once = power_of_two_within(1e6 / given_work(distribution))
+    at_once = power_of_two_within(4e6 / given_work(distribution))
     if at_once >= len(nuisance):
         return jax.vmap(function)(nuisance)
     return jax.lax.map(function, nuisance, batch_size=at_once)

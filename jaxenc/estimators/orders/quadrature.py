@@ -65,7 +65,7 @@ def integrate_order(family: Family, order: Order, precision: float) -> Mass | No
         log[pending], error[pending] = estimate
         if not len(pending := pending[~(error[pending] <= precision)]):
             break
-    error[np.isnan(error)] = np.inf
+    error[~(error < 0.5)] = np.inf  # so large an estimate means that a peak may have been missed
     log = log if order.equalities else np.minimum(log, 0.0)
     return Mass.of(Uncertain.with_error(log, error), Method.QUADRATURE)
 

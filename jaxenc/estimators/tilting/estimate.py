@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxenc.arrays import COMPILED_FROM, run
-from jaxenc.batch import in_lanes, size_of, take
+from jaxenc.batch import in_lanes, put, size_of, take
 from jaxenc.distributions.base import ConditionallyNormal, Projectable
 from jaxenc.estimators import mixture
 from jaxenc.estimators.base import Flag, Goal, Mass, Method
@@ -21,6 +21,7 @@ from jaxenc.sampling.numerics import bucket, power_of_two_within
 REPLICATES = 32  # independent shifts of the points, whose spread gives the standard error
 FEWEST_EFFECTIVE = 30  # points; on fewer, that spread means nothing
 MOST_ROWS = 512
+EVEN = 0.5  # the share of the effective nodes that must survive the constraints
 FAR_SHIFT = 1.5  # standard deviations of the nuisance
 
 
@@ -48,18 +49,26 @@ class Tilting:
         rows = Rows.of(constraints, equalities, self.distribution.parameter_count)
         if (count := len(rows.matrix)) > MOST_ROWS:
             return None
+        mean, factor = self._at_centre[0] @ rows.matrix.T, rows.matrix @ self._at_centre[1]
+        turns = take_turns(
+            rows, mean, factor @ factor.mT, bucket(count) if self.compiled else count
+        )
+        return _Run(self, turns, goal).mass()
+
+    @cached_property
+    def _at_centre(self) -> tuple[Floats, Floats]:
+        """The parameters' mean and factor at a typical nuisance."""
         # Compiled conditionals take a fixed number of nodes.
         nodes = 1 if isinstance(self.distribution, Projectable) else self.nodes
+        identity = np.eye(self.distribution.parameter_count)
 
         def at_centre(distribution: Any, centre: Floats) -> tuple[Floats, Floats]:
-            matrix = np.broadcast_to(rows.matrix, (len(centre), *rows.matrix.shape))
+            matrix = np.broadcast_to(identity, (len(centre), *identity.shape))
             nuisance = np.repeat(centre[:, None], nodes, axis=1)
             _, mean, factor = mixture.conditionals(distribution, matrix, nuisance, False)
-            return mean[:, 0], factor[:, 0] @ factor[:, 0].mT
+            return mean[:, 0], factor[:, 0]
 
-        moments = in_lanes(at_centre, self.lanes, self.distribution, self.proposal.centre)
-        turns = take_turns(rows, *moments, bucket(count) if self.compiled else count)
-        return _Run(self, turns, goal).mass()
+        return in_lanes(at_centre, self.lanes, self.distribution, self.proposal.centre)
 
 
 class _Run:
@@ -69,94 +78,109 @@ class _Run:
         self.tilting, self.turns, self.goal = tilting, turns, goal
         self.rng = np.random.default_rng(goal.seed)
         self.size, self.rows = turns.lower.shape
-        self.rank = tilting.proposal.centre.shape[1]
-        self.nodes = tilting.nodes
-        drawn = int(turns.rank[0] - turns.is_equality[0].sum())
-        # The last row is integrated exactly, so a lone one needs no points.
-        points = 1024 * min(power_of_two_within(drawn), 8) // self.nodes
-        self.points = points if drawn > 1 else 1
-        if goal.draws:
-            self.points = min(self.points, power_of_two_within(goal.draws / (5 * REPLICATES)))
-        work = mixture.given_work(tilting.distribution)
-        self.work = self.nodes * (2 * work + self.rows**2 + 4 * self.points * (drawn + 1))
+        self.proposal, self.nodes = tilting.proposal, tilting.nodes
+        self.rank = self.proposal.centre.shape[1]
+        self.moved = np.zeros(self.size, bool)
         self.starts = np.zeros((self.size, self.rows))
+        self.shifts = self._shifts(self.rank), self._shifts(self.rows)
+
+        # The last row is integrated exactly, so a lone one needs no points.
+        drawn = int(turns.rank[0] - turns.is_equality[0].sum())
+        points = 1024 * min(power_of_two_within(drawn), 8) // self.nodes if drawn > 1 else 1
+        self.points = min(points, power_of_two_within((goal.draws or 2**20) / (5 * REPLICATES)))
+        work = 2 * mixture.given_work(tilting.distribution) + self.rows**2 + 4 * self.points * drawn
+        blocks = np.ceil(goal.draws / self.points) if goal.draws else goal.max_draws / work
+        self.most_blocks = max(int(np.ceil(blocks / self.nodes)), 1)
 
     def mass(self) -> Mass:
-        def pilot(items: np.ndarray, nuisance: Floats) -> Floats:
-            return self._launch(items, nuisance, 0, self._shifts(self.rows)[items])[0]
-
-        proposal = mixture.adapt(self.tilting.proposal, pilot, self.nodes, self.rng)
-        shifts = self._shifts(self.rank), self._shifts(self.rows)
+        pending, goal = np.arange(self.size), self.goal
+        terms = self._first_block()
         # Logs of each replicate's sums: of weights, their squares, and weights with no constraint.
         sums = np.full((3, self.size, REPLICATES), -np.inf)
         draws = np.zeros(self.size, np.int64)
-        pending, block = np.arange(self.size), 0
-        goal = self.goal
-        most = -(-goal.draws // (self.nodes * self.points)) if goal.draws else None
-        most = most or max(int(goal.max_draws / self.work), 1)
-        while len(pending) and block < most:
-            terms = self._block(pending, proposal, block, shifts)
+        for done in range(1, self.most_blocks + 1):
             if goal.draws:
                 terms = terms[..., : -((draws[0] - goal.draws) // (REPLICATES * self.points))]
             sums[:, pending] = np.logaddexp(sums[:, pending], np.logaddexp.reduce(terms, axis=-1))
             draws[pending] += terms[0, 0].size * self.points
-            block += 1
-            goal.progress(block / most)
-            if not goal.draws and block.bit_count() == 1:  # the points are even at powers of 2
+            goal.progress(done / self.most_blocks)
+            if not goal.draws and done.bit_count() == 1:  # the points are even at powers of 2
                 error = _ratio(sums[:, pending]).error
                 pending = pending[(error > goal.precision) & np.isfinite(sums[2, pending, 0])]
-        partial = self._may_miss_a_peak(proposal)
+            if not len(pending) or done == self.most_blocks:
+                break
+            terms = self._block(pending, done)
+        partial = self._may_miss_a_peak()
         log = _ratio(sums) + Uncertain.with_error(np.zeros(self.size), partial)
         return Mass.of(log, Method.TILTING, draws, partial * int(Flag.LOWER_BOUND))
 
-    def _may_miss_a_peak(self, proposal: mixture.Proposal) -> np.ndarray:
+    def _first_block(self) -> Floats:
+        """The posterior's own proposal is best, as its errors cancel, unless the mass lies apart."""
+        terms = self._block(np.arange(self.size), 0)
+        flat = terms[::2].reshape(2, self.size, -1)
+        with np.errstate(invalid="ignore"):
+            inside, free = 2 * np.logaddexp.reduce(flat, 2) - np.logaddexp.reduce(2 * flat, 2)
+        items = np.flatnonzero(~(inside - free > np.log(EVEN)) & bool(self.rank))
+        if not len(items):
+            return terms
+
+        def pilot(some: np.ndarray, nuisance: Floats) -> Floats:
+            return self._launch(items[some], nuisance, 0, self._shifts(self.rows)[items[some]])[0]
+
+        fitted = mixture.adapt(take(self.proposal, items), pilot, self.nodes, self.rng)
+        self.proposal, self.moved[items] = put(self.proposal, items, fitted), True
+        self.shifts = put(
+            self.shifts, items, take(tuple(map(self._shifts, (self.rank, self.rows))), items)
+        )
+        terms[:, items] = self._block(items, 0)
+        return terms
+
+    def _may_miss_a_peak(self) -> np.ndarray:
         """Where several variances could each explain a conflict, the proposal finds only one."""
         base = self.tilting.proposal
-        shift = np.linalg.solve(base.factor, (proposal.centre - base.centre)[..., None])
+        shift = np.linalg.solve(base.factor, (self.proposal.centre - base.centre)[..., None])
         rivals = getattr(self.tilting.distribution, "has_rival_variances", False)
         return rivals & (np.abs(shift).max(axis=(1, 2), initial=0) > FAR_SHIFT)
 
     def _shifts(self, dimensions: int) -> np.ndarray:
         return self.rng.integers(2**32, size=(self.size, REPLICATES, dimensions), dtype=np.uint32)
 
-    def _block(
-        self, items: np.ndarray, proposal: mixture.Proposal, block: int, shifts: tuple
-    ) -> Floats:
+    def _block(self, items: np.ndarray, block: int) -> Floats:
         """The three kinds of log term, shaped (3, items, replicates, nodes of each)."""
         from scipy.special import ndtri
 
         points = sobol.words(self.rank, block, self.nodes // REPLICATES)
-        normals = ndtri(sobol.uniforms(points, shifts[0][items, :, None]))
+        normals = ndtri(sobol.uniforms(points, self.shifts[0][items, :, None]))
         normals = normals.reshape(len(items), self.nodes, self.rank)
-        nuisance, log_proposal = take(proposal, items).transform(normals)
-        log_mean, log_square = self._launch(items, nuisance, block, shifts[1][items])
-        free = np.zeros_like(log_mean)
-        if self.rank:
-            nuisance, log_base = take(self.tilting.proposal, items).transform(normals)
-            distribution = take(self.tilting.distribution, items)
-            free = mixture.log_density(distribution, nuisance, self.tilting.lanes) - log_base
-        terms = np.stack([log_mean - log_proposal, log_square - 2 * log_proposal, free])
+        nuisance, log_proposal = take(self.proposal, items).transform(normals)
+        log_mean, log_square, free = self._launch(items, nuisance, block, self.shifts[1][items])
+        terms = np.stack([log_mean, log_square - log_proposal, free]) - log_proposal
+        if (moved := self.moved[items]).any():
+            distribution, base = take(
+                (self.tilting.distribution, self.tilting.proposal), items[moved]
+            )
+            nuisance, log_base = base.transform(normals[moved])
+            terms[2, moved] = (
+                mixture.log_density(distribution, nuisance, self.tilting.lanes) - log_base
+            )
         return np.where(np.isnan(terms), -np.inf, terms).reshape(3, len(items), REPLICATES, -1)
 
     def _launch(
         self, items: np.ndarray, nuisance: Floats, block: int, shifts: np.ndarray
-    ) -> tuple[Floats, Floats]:
+    ) -> tuple[Floats, Floats, Floats]:
         points = sobol.words(self.rows, block, self.nodes // REPLICATES * self.points)
-        points = points.reshape(-1, self.points, self.rows).mT
+        points, compiled = points.reshape(-1, self.points, self.rows).mT, self.tilting.compiled
 
         def launch(distribution: Any, turns: Turns, nuisance: Floats, *rest: Any) -> Any:
-            compiled = self.tilting.compiled
             rows = mixture.conditionals(distribution, turns.matrix, nuisance, compiled)
-            log_mean, log_square, locations = run(
-                kernel.integrate, compiled, rows, turns, *rest, points
-            )
-            return log_mean, log_square, np.nan_to_num(np.median(locations, axis=1))
+            *sums, locations = run(kernel.integrate, compiled, rows, turns, *rest, points)
+            return *sums, rows.log_density, np.nan_to_num(np.median(locations, axis=1))
 
         problem = take((self.tilting.distribution, self.turns), items)
-        log_mean, log_square, self.starts[items] = in_lanes(
+        log_mean, log_square, log_density, self.starts[items] = in_lanes(
             launch, self.tilting.lanes, *problem, nuisance, self.starts[items], shifts
         )
-        return log_mean, log_square
+        return log_mean, log_square, log_density
 
 
 def _ratio(sums: Floats) -> Uncertain:
@@ -165,6 +189,7 @@ def _ratio(sums: Floats) -> Uncertain:
         shares = np.exp(sums - totals[..., None])
         trusted = 2 * totals[0] - totals[1] > np.log(FEWEST_EFFECTIVE)
         value = totals[0] - totals[2]
-    loadings = np.nan_to_num(shares[0] - shares[2]) * np.sqrt(REPLICATES / (REPLICATES - 1))
-    doubt = Uncertain.with_error(np.zeros_like(value), np.where(trusted, 1e-9, np.inf))
+    # The spread is itself an estimate, so the error has the variance of Student's t.
+    loadings = np.nan_to_num(shares[0] - shares[2]) * np.sqrt(REPLICATES / (REPLICATES - 3))
+    doubt = Uncertain.with_error(np.zeros_like(value), np.where(trusted, 1e-12, np.inf))
     return Uncertain(value, {object(): loadings}) + doubt

@@ -138,6 +138,17 @@ def test_particles_even_out_the_weights():
     assert stats.kstest(cells[:, 0], stats.beta(0.4, 8.2).cdf).pvalue > FALSE_ALARM
 
 
+def test_particles_of_a_large_table_keep_its_other_margins():
+    table = je.Table.of_levels({"a": "yn", "b": list(map(str, range(256)))})
+    posterior = Dirichlet.of_cells(np.full((1, 512), 0.1))
+    cells = particles(posterior, region("a[y] > 0.9", table.vocabulary), (1,), 2000)
+    first = cells[:, :256].sum(axis=1)
+    assert first.min() > 0.9
+    assert np.allclose(cells.sum(axis=1), 1)
+    within = cells[:, :16].sum(axis=1) / first
+    assert stats.kstest(within, stats.beta(1.6, 24).cdf).pvalue > FALSE_ALARM
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("count", "near"), [(5, 1e-2), (46, 1e-10), (272, 1e-50)])
 def test_intervals_cover(count, near):

@@ -73,6 +73,21 @@ class Dirichlet:
             atoms = Atoms(self.atoms.cells[:1])
         return Dirichlet(self._shapes_of(atoms.cells), atoms, constraints)
 
+    def coarsen(self, region: Region) -> Dirichlet:
+        """Like `narrow`, but with an atom for the cells that cancel, so that it has `values`."""
+        narrowed = self.narrow([region])
+        rest = frozenset().union(*self.atoms.cells).difference(*narrowed.atoms.cells)
+        cells = (*narrowed.atoms.cells, rest) if rest else narrowed.atoms.cells
+        return Dirichlet(self._shapes_of(cells), Atoms(cells), narrowed.constraints)
+
+    def fill_in(self, coarse: Dirichlet, vectors: NDArray, rng: np.random.Generator) -> NDArray:
+        """Share out each atom's probability among its cells, which is independent of all else."""
+        filled = np.empty((len(vectors), self.latent_size))
+        for total, cells in zip(vectors.T, coarse.atoms.cells, strict=True):
+            rows = list(self.atoms.rows_of(cells))
+            filled[:, rows] = total[:, None] * rng.dirichlet(self.shape[0, rows], len(vectors))
+        return filled
+
     def family(self, variables: Sequence[Variable]) -> BetaFamily | GammaFamily | None:
         shares = [variable for variable in variables if isinstance(variable, Share)]
         if not shares or len(shares) < len(variables):

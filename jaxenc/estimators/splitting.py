@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import jax
 import numpy as np
@@ -28,6 +28,15 @@ MOST_PIECES = 32
 NEGLIGIBLE = 9.0  # a piece this many e-folds below the largest is left out
 SCOUTING_BUDGET = 2  # times `max_draws`, since without it there is no estimate at all
 PARTICLES_GOAL = Goal(precision=0.01, max_draws=2 * 10**8, seed=())
+
+
+@runtime_checkable
+class Coarsenable(Protocol):
+    """A distribution whose vectors can be drawn in outline, and given their detail afterwards."""
+
+    def coarsen(self, region: Region) -> Transformed: ...
+
+    def fill_in(self, coarse: Any, vectors: Floats, rng: np.random.Generator) -> Floats: ...
 
 
 def split(distribution: Transformed, region: Region, goal: Goal) -> Mass:
@@ -55,6 +64,13 @@ def particles(single: Transformed, region: Region, seed: tuple[int, ...], n: int
 
     They come from Markov chains, and are worth fewer than n independent draws.
     """
+    if not isinstance(single, Coarsenable):
+        return _particles(single, region, seed, n)
+    coarse = single.coarsen(region)
+    return single.fill_in(coarse, _particles(coarse, region, seed, n), np.random.default_rng(seed))
+
+
+def _particles(single: Transformed, region: Region, seed: tuple[int, ...], n: int) -> Floats:
     parts, signs = _cut(region)
     runner = Runner(single, parts, seed)
     found, missed = _scout(runner, signs, PARTICLES_GOAL, may_leap=False)
@@ -136,4 +152,5 @@ def _measure(
         error = math.hypot(*errors)
         if error <= goal.precision or runner.work >= goal.max_draws:
             return min(total, 0.0), error, 0
-        [*found, runner.normaliser][np.argmax(errors)].refine()
+        worst = int(np.argmax(errors))
+        (found[worst] if worst < len(found) else runner.normaliser).refine()

@@ -133,7 +133,8 @@ class Table(RowModel):
         """The counts within each of `count` groups of the rows; rows in group -1 are left out."""
         width = len(self.cells)
         places = (np.asarray(groups, np.intp) + 1) * width + self._cell_of_row
-        return np.bincount(places, self._count_of_row, (count + 1) * width).reshape(-1, width)[1:]
+        sums = np.bincount(places, self._count_of_row, (count + 1) * width)
+        return np.asarray(sums, float).reshape(-1, width)[1:]
 
     def running_statistics(self) -> tuple[NDArray[np.int64], Counts]:
         """The total count and the counts after each row, or after evenly spaced rows."""

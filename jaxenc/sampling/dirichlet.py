@@ -37,27 +37,27 @@ def draw_gammas(key: Array, shape: Array, chains: int, in_logs: Array) -> tuple[
     Rejection does not depend on the accepted values, so a vector that holds one can be dropped.
     """
     size, column = (len(shape), chains), shape[:, None]
+    raised = column + (column < 1)  # Gamma(a) is Gamma(a + 1) U^(1/a)
     boost_key, key = jax.random.split(key)
 
     def exponential() -> Array:
         return -jnp.log(variates.uniform(key, size))
 
-    def from_one() -> Array:
-        root = 1 + _cube_root_excess(key, column, chains)
-        return (column - 1 / 3).astype(jnp.float32) * root**3
+    def by_rejection() -> Array:
+        excess = _cube_root_excess(key, raised, chains)
+        is_general = in_logs | in_any_item(shape.min() < 1)
+        return jax.lax.cond(is_general, of_any_shape, from_one, excess)
 
-    def of_any_shape() -> Array:
-        # Below 1, Gamma(a) is Gamma(a + 1) U^(1/a).
-        raised = column + (column < 1)
+    def from_one(excess: Array) -> Array:
+        return (column - 1 / 3).astype(jnp.float32) * (1 + excess) ** 3
+
+    def of_any_shape(excess: Array) -> Array:
         offset = jnp.log((raised - 1 / 3) / column).astype(jnp.float32)
         power = ((column < 1) / column).astype(jnp.float32)
-        logs = offset + 3 * jnp.log1p(_cube_root_excess(key, raised, chains))
-        logs += power * jnp.log(variates.uniform(boost_key, size))
+        logs = offset + 3 * jnp.log1p(excess) + power * jnp.log(variates.uniform(boost_key, size))
         return jnp.where(in_logs, logs, column.astype(jnp.float32) * jnp.exp(logs))
 
-    is_general = in_logs | in_any_item(shape.min() < 1)
-    branch = jnp.where(is_general, 2, in_any_item(shape.max() > 1))
-    draws = jax.lax.switch(branch, [exponential, from_one, of_any_shape])
+    draws = jax.lax.cond(in_any_item((shape != 1).any()), by_rejection, exponential)
     return draws, ~jnp.isnan(sum_of_rows(draws))
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from jax.custom_batching import custom_vmap
 
 Tree = TypeVar("Tree")
 
@@ -62,3 +63,12 @@ def map_items(kernel: Callable[..., Tree], *batches: Any) -> Tree:
     if size_of(batches) > 1:
         return jax.vmap(kernel)(*batches)
     return jax.tree.map(lambda leaf: jax.numpy.asarray(leaf)[None], kernel(*take(batches, 0)))
+
+
+@custom_vmap
+def in_any_item(flag: Any) -> Any:
+    """Traced: one flag for a whole batch, so that under `vmap` a `cond` runs only one branch."""
+    return flag
+
+
+in_any_item.def_vmap(lambda _size, _batched, flags: (in_any_item(flags.any()), False))

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxenc.batch import in_any_item
 from jaxenc.distributions.base import Conditional, Start
 from jaxenc.distributions.vectors import Deviations
 from jaxenc.sampling import multilevel, variates
@@ -106,7 +107,7 @@ class MultilevelPosterior(NamedTuple):
     def step(self, key: Array, state: State, chains: int) -> tuple[State, Deviations, bool]:
         steps = (state.steps + 1) % self.redraws
         swept = jax.lax.cond(
-            _in_any_item(steps == 0), self._sweep, lambda _, same: same, key, state.chains
+            in_any_item(steps == 0), self._sweep, lambda _, same: same, key, state.chains
         )
         deviations = swept.mean + small.times(swept.factor, state.noise)
         state = State(swept, steps, variates.normal(jax.random.fold_in(key, 0), state.noise.shape))
@@ -239,12 +240,3 @@ def _positions(q: int) -> np.ndarray:
     positions = np.zeros((q, q), int)
     positions[np.tril_indices(q)] = 1 + np.arange(q * (q + 1) // 2)
     return positions
-
-
-@jax.custom_batching.custom_vmap
-def _in_any_item(condition: Array) -> Array:
-    """One condition for a whole batch. With one for each item, `cond` would run both branches."""
-    return condition
-
-
-_in_any_item.def_vmap(lambda _size, _batched, condition: (_in_any_item(condition.any()), False))

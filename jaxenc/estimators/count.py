@@ -21,7 +21,7 @@ from jaxenc.hypotheses.region import Region
 from jaxenc.sampling import variates
 
 LANES = 8
-STEPS_PER_CALL = 1024  # keeps calls short for Ctrl-C, and their int32 counts far from overflow
+WORK_PER_CALL = {"cpu": 2**23}  # a fraction of a second, for Ctrl-C; int32 counts cannot overflow
 MOST_EMPTY_CALLS = 20  # before a sampler that gives no valid draw has failed
 Counts = NDArray[np.int64]
 
@@ -96,9 +96,10 @@ def _tally(
     counts = np.zeros((len(usable), len(regions) + 1, GROUPS), np.int64)
     budget = goal.draws or max(goal.max_draws / work, 2)
     wanted = goal.draws or min(max(2 / goal.precision**2, 16 * GROUPS), budget)
+    most_steps = WORK_PER_CALL.get(jax.default_backend(), 2**31) / (chains * len(usable) * work)
     done = call = 0
     while done < wanted and usable.any():
-        steps = min(math.ceil((wanted - done) / (teams * chains)), STEPS_PER_CALL)
+        steps = math.ceil(min((wanted - done) / (teams * chains), most_steps))
         active = math.ceil((wanted - done) / steps) - chains * np.arange(teams)
         call += 1
         advance = partial(_advance, batch, call=call, steps=steps, regions=regions, chains=chains)

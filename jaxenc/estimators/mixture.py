@@ -20,6 +20,7 @@ from jaxenc.errors import InputError
 from jaxenc.estimators.rows import Rows
 from jaxenc.estimators.uncertain import Floats
 from jaxenc.hypotheses.region import Constraint
+from jaxenc.sampling import sobol
 from jaxenc.sampling.numerics import power_of_two_within
 
 MOST_ROUNDS = 40
@@ -62,7 +63,7 @@ def adapt(
         if not len(pending):
             break
         current = take(proposal, pending)
-        normals = rng.standard_normal((nodes, rank))
+        normals = sobol.normals(0, nodes, rng.integers(2**32, size=rank, dtype=np.uint32))
         values, log_density = current.transform(normals)
         logs = np.nan_to_num(log_integrand(pending, values), nan=-np.inf, neginf=-np.inf)
         weights = _normalised(logs - log_density)
@@ -79,10 +80,9 @@ def adapt(
         move = (current.factor @ shift[..., None])[..., 0]
         move /= np.maximum(np.abs(move).max(axis=1, keepdims=True) / LONGEST_MOVE, 1)
         fitted = Proposal(current.centre + move, current.factor @ np.linalg.cholesky(spread))
-        poor = effective < 0.7 * nodes
-        proposal = put(proposal, pending[poor], take(fitted, poor))
+        proposal = put(proposal, pending, fitted)
         near[pending] += enough | (np.abs(shift).max(axis=1) < 0.5)
-        pending = pending[poor & (near[pending] < 3)]
+        pending = pending[(effective < 0.6 * nodes) & (near[pending] < 3)]
     return proposal
 
 

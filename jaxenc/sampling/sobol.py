@@ -23,3 +23,10 @@ def words(dimensions: int, block: int, size: int) -> NDArray[np.uint32]:
 def uniforms(points: Any, shifts: Any) -> Any:
     """In (0, 1), for NumPy or JAX arrays of words."""
     return ((points ^ shifts).astype(np.float64) + 0.5) * 2.0**-32
+
+
+def normals(block: int, size: int, shifts: NDArray[np.uint32]) -> NDArray[np.float64]:
+    """(..., size, dimensions) standard normals, for (..., dimensions) shifts."""
+    from scipy.special import ndtri
+
+    return ndtri(uniforms(words(shifts.shape[-1], block, size), shifts[..., None, :]))

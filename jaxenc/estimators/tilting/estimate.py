@@ -147,10 +147,7 @@ class _Run:
 
     def _block(self, items: np.ndarray, block: int) -> Floats:
         """The three kinds of log term, shaped (3, items, replicates, nodes of each)."""
-        from scipy.special import ndtri
-
-        points = sobol.words(self.rank, block, self.nodes // REPLICATES)
-        normals = ndtri(sobol.uniforms(points, self.shifts[0][items, :, None]))
+        normals = sobol.normals(block, self.nodes // REPLICATES, self.shifts[0][items])
         normals = normals.reshape(len(items), self.nodes, self.rank)
         nuisance, log_proposal = take(self.proposal, items).transform(normals)
         log_mean, log_square, free = self._launch(items, nuisance, block, self.shifts[1][items])

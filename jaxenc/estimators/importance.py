@@ -10,15 +10,15 @@ import numpy as np
 
 from jaxenc.estimators.uncertain import Floats
 
-MOST_COMPONENTS = 6
+MOST_COMPONENTS, EM_STEPS = 6, 6
 POINTS_PER_NUMBER = 5  # effective points for each number that a fit estimates
-FITTED_POINTS = 4096
+FITTED_POINTS = 256  # for each dimension
 LEAST_REFITS, MOST_REFITS = 3, 6
-FLATTENING, MOST_FLATTENING = 1.0, 2.0
+FLATTENING, MOST_FLATTENING = 1.0, 2.0  # the most is in the log of one point's weight
 MOST_TRIES, CHUNKS_PER_TRY = 3, 12
 EVEN_ENOUGH = 3.0  # the weights' variance over their squared mean
 DEFENSIVE_SHARE, DEFENSIVE_DF = 0.1, 3.0
-MOST_UNSEEN = 0.05
+MOST_UNSEEN = 0.05  # of the mass, by the witnesses
 LEAST_EFFECTIVE = 300, 5  # draws behind the mean, and behind the variance
 
 
@@ -39,15 +39,12 @@ class Mixture(NamedTuple):
     @staticmethod
     def fit(points: Floats, log_weights: Floats, rng: np.random.Generator) -> Mixture:
         """As many components as the points can bear, and a wide one that bounds the weights."""
-        if (
-            len(log_weights) > FITTED_POINTS
-        ):  # priority sampling, which keeps weighted sums unbiased
+        most = FITTED_POINTS * max(len(points), 4)
+        if len(log_weights) > most:  # priority sampling, which keeps weighted sums unbiased
             priorities = log_weights + rng.standard_exponential(len(log_weights))
-            cut = np.sort(priorities)[-FITTED_POINTS]
-            points, log_weights = (
-                points[:, priorities > cut],
-                np.maximum(log_weights, cut)[priorities > cut],
-            )
+            cut = np.sort(priorities)[-most]
+            kept = priorities > cut
+            points, log_weights = points[:, kept], np.maximum(log_weights[kept], cut)
         weights = np.exp(log_weights - log_weights.max())
         weights /= weights.sum()
         dimensions, effective = len(points), 1 / np.square(weights).sum()
@@ -95,7 +92,7 @@ def _clusters(
     dimensions = len(white)
     seeds = white[:, rng.choice(len(weights), count, replace=False, p=weights)]
     closeness = 4 * (seeds.T @ white - squared_norms(seeds)[:, None] / 2)
-    for _ in range(8 if count > 1 else 1):
+    for _ in range(EM_STEPS if count > 1 else 1):
         belonging = weights * np.exp(closeness - _log_sum(closeness)) + 1e-300
         shares = belonging.sum(axis=1)
         means = (belonging @ white.T / shares[:, None])[..., None]

@@ -197,6 +197,9 @@ def test_study_in_shards_and_plan(run, as_json, tmp_path):
         (["-H", ORDER, "--plot", "figure.doc"], ".png"),
         (["-H", ORDER, "--output", "missing/out.csv"], "folder that exists"),
         (["-H", ORDER, "--output", "out.doc"], "--format"),
+        (["-H", ORDER, "--format", "text", "-o", "a.pdf", "--plot", "a.pdf"], "overwrite"),
+        (["-H", ORDER, "--matrix", "--plot", "a.pdf"], "no plot"),
+        (["-H", "", "-H", ORDER], "empty"),
     ],
 )
 def test_mistakes_exit_with_2_and_a_reason(words, message, run):
@@ -205,10 +208,32 @@ def test_mistakes_exit_with_2_and_a_reason(words, message, run):
     assert message in err
 
 
-def test_the_input_is_never_overwritten(run, tmp_path):
+@pytest.mark.parametrize(
+    "target", [("-o", "./data.csv"), ("-o", "link.csv"), ("--plot", "link.png")]
+)
+def test_the_input_is_never_overwritten(target, run, tmp_path):
     (tmp_path / "data.csv").write_text("g,y\n")
-    status, _, err = run("anova", "data.csv", "y ~ g", "-H", "a < b", "-o", "./data.csv")
+    for link in ("link.csv", "link.png"):
+        os.link("data.csv", link)
+    status, _, err = run("anova", "data.csv", "y ~ g", "-H", "a < b", *target)
     assert (status, "overwrite" in err, (tmp_path / "data.csv").read_text()) == (2, True, "g,y\n")
+
+
+def test_a_read_only_target_is_refused_before_the_work(run, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)  # permissions do not bind root
+    status, _, err = run("anova", "absent.csv", "y ~ g", "-o", "result.csv")
+    assert (status, "read-only" in err) == (2, True)
+
+
+def test_reports_may_join_a_studys_folder_but_not_replace_its_files(run, tmp_path):
+    (tmp_path / "study.toml").write_text(STUDY)
+    study = ["study", "study.toml", "--out", "results"]
+    for shard, drawn in (("1/2", False), ("2/2", True)):
+        assert run(*study, "--shard", shard, "--plot", "results/rates.png")[0] == 0
+        assert (tmp_path / "results/rates.png").exists() == drawn
+    status, _, err = run(*study, "-o", "results/study.json")
+    assert (status, "overwrite" in err) == (2, True)
+    assert run(*study, "-o", "results/report.json")[0] == 0
 
 
 def test_chains_that_do_not_converge_end_cleanly(run, monkeypatch):

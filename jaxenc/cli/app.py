@@ -11,6 +11,7 @@ from jaxenc.cli.models import MODELS, Source
 from jaxenc.cli.output import Output
 from jaxenc.cli.studies import plan, study
 from jaxenc.cli.weighing import Weighing
+from jaxenc.errors import InputError
 
 # Rich's help takes longer to import than all the rest, and would read design[1] as markup.
 app = Typer(
@@ -43,7 +44,9 @@ def jaxenc(
 
 
 def compare(source: Source, weighing: Weighing, output: Output) -> None:
-    output.spare(source.data)
+    if weighing.matrix and output.plot:
+        raise InputError("--matrix has no plot; leave it out to plot the comparison.")
+    output.check(source.data)
     output.show(source.compare(weighing))
 
 
@@ -55,7 +58,7 @@ def parameters(
     ] = None,
     seed: Annotated[int, Option(help="The same seed gives the same output.")] = 0,
 ) -> None:
-    output.spare(source.data)
+    output.check(source.data)
     model = source.build()
     output.write(model.summary(hypothesis, seed=seed))
     if output.plot:

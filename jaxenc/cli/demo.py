@@ -59,6 +59,7 @@ def demo(
     """Run an example on data that come with jaxenc."""
     command, story, arguments, hypotheses = EXAMPLES[example]
     data = str(DATASETS / f"{example}.csv")
+    output.check(data)
     words = ["jaxenc", command, data]
     for name, value in arguments.items():
         words += [value] if name == "formula" else [f"--{name}", value]

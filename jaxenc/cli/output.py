@@ -1,6 +1,7 @@
 """Where a result goes, and in what form."""
 
 import json
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,8 +24,6 @@ SUFFIXES: dict[str, Format] = {
 
 @dataclass(kw_only=True)
 class Output:
-    """Checked when it is made, so that no long run ends in a file that cannot be written."""
-
     as_json: Annotated[bool, Option("--json", help="The same as --format json.")] = False
     format: Annotated[
         Format | None, Option(help="By default text, or what the suffix of --output says.")
@@ -46,17 +45,32 @@ class Output:
                 f"--output is {str(self.output)!r}; end it in one of {', '.join(SUFFIXES)}, or "
                 "give --format."
             )
-        for file in filter(None, (self.output, self.plot)):
+
+    def check(self, *spared: str | Path, new_folder: Path | None = None) -> None:
+        """Before the work, so that no long run ends in a file that cannot be written.
+
+        `spared` are the files that the command reads or keeps, and it makes `new_folder` itself.
+        """
+        taken = list(map(Path, spared))
+        for option, file in (("--output", self.output), ("--plot", self.plot)):
+            if file is None:
+                continue
+            if any(_is_same(file, other) for other in taken):
+                raise InputError(
+                    f"{option} would overwrite {str(file)!r}, which this command also uses; name "
+                    "another file."
+                )
+            taken.append(file)
+            if new_folder and _is_same(file.parent, new_folder):
+                continue
             if file.is_dir() or not file.parent.is_dir():
                 raise InputError(f"{str(file)!r} must be a file in a folder that exists.")
+            if not os.access(file if file.exists() else file.parent, os.W_OK):
+                raise InputError(f"{str(file)!r} is read-only, or its folder is; name another.")
         if self.plot:
             from jaxenc.reports.plots import check_target
 
             check_target(self.plot)
-
-    def spare(self, source: str) -> None:
-        if self.output and self.output.resolve() == Path(source).resolve():
-            raise InputError(f"--output would overwrite {source!r}, the input; name another file.")
 
     def write(self, result: Any) -> None:
         from jaxenc.reports.document import printable
@@ -86,3 +100,9 @@ class Output:
         from jaxenc.reports import export
 
         return getattr(export, f"to_{self.format}")(result)
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    """Also through links, and where the file system ignores case."""
+    one, other = (Path(os.path.expanduser(path)).resolve() for path in (one, other))
+    return one.samefile(other) if one.exists() and other.exists() else one == other

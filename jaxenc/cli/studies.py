@@ -50,7 +50,9 @@ def study(
     ] = None,
 ) -> None:
     """Simulate error rates and power over a grid."""
-    output.spare(simulation.file)
+    from jaxenc.studies.folder import OWN_FILES
+
+    output.check(simulation.file, *(out / name for name in OWN_FILES if out), new_folder=out)
     result = je.run_study(
         simulation.file,
         out,
@@ -59,7 +61,8 @@ def study(
         chunk_size=chunk_size,
         **simulation.options,
     )
-    output.show(result)
+    # In a job array, the shard that finishes last draws the figure.
+    (output.show if result.complete else output.write)(result)
 
 
 def plan(
@@ -77,7 +80,7 @@ def plan(
     max_size: Annotated[int, Option(metavar="N", help="Where the search ends.")] = 10_000,
 ) -> None:
     """Find the smallest sample size that has enough power."""
-    output.spare(simulation.file)
+    output.check(simulation.file)
     result = je.plan_sample_size(
         simulation.file,
         hypothesis=hypothesis,

@@ -103,6 +103,8 @@ class Weighing:
                 f"{', '.join(model.parameters[:LISTED_NAMES])}{more}; `jaxenc parameters` lists "
                 "them with estimates."
             )
+        if not all(map(str.strip, texts)):
+            raise InputError("One -H is empty. Write its hypothesis, or leave it out.")
         if not self.names:
             return "\n".join(texts)
         if not len(self.names) == len(set(self.names)) == len(texts):

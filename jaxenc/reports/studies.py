@@ -27,6 +27,7 @@ def describe_study(study: Any) -> Document:
         for row in study.rows
     ]
     texts = {row["hypothesis"]: row["text"] for row in study.rows}
+    saved = study.folder and study.complete
     body: list[Block] = [
         [f"Simulation study, {study.rows[0]['replicates']:,} replicates in each cell"],
         hypothesis_table({"name": name, "text": text} for name, text in texts.items()),
@@ -35,7 +36,7 @@ def describe_study(study: Any) -> Document:
             "Selected is the share of replicates in which a hypothesis was the most probable.",
             "The error rates are those of rejecting it when true and selecting it when false.",
             "Shares are followed by their Monte Carlo standard errors.",
-            *([f"All the columns are in {study.folder}."] if study.folder else []),
+            *([f"All the columns are in summary.csv, in {study.folder}."] if saved else []),
         ],
     ]
     return Document(body, study.notices)

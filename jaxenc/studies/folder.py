@@ -19,6 +19,7 @@ from jaxenc.studies.chunks import Chunk
 from jaxenc.studies.tally import Tally
 
 FORMAT = 1
+OWN_FILES = MANIFEST, SUMMARY, REPLICATES = "study.json", "summary.csv", "replicates.parquet"
 PARTIAL = ".partial-"
 CHUNK_NAME = re.compile(r"([0-9a-f]{16})-(\d+)-(\d+)\.npz")
 
@@ -30,7 +31,7 @@ class Folder:
         """With `detailed`, a chunk counts only if its replicates' own results are there too."""
         self.path, self._detailed = path, detailed
         self._sound: set[Chunk] = set()
-        manifest = path / "study.json"
+        manifest = path / MANIFEST
         wanted = {"format": FORMAT, **identity}
         try:
             path.mkdir(parents=True, exist_ok=True)
@@ -40,7 +41,7 @@ class Folder:
         if not manifest.exists():
             if others:
                 raise self._refusal(f"holds files, such as {min(others)!r}, that are not a study's")
-            self.save_text(manifest.name, json.dumps(wanted, indent=2))
+            self.save_text(MANIFEST, json.dumps(wanted, indent=2))
         self._require_same(manifest, wanted)
         (path / "chunks").mkdir(exist_ok=True)
         if (held := self._listing()) and held.keys().isdisjoint(cells):

@@ -18,7 +18,7 @@ from jaxenc.errors import InputError
 from jaxenc.progress import progress_bar
 from jaxenc.studies.cell import Cell, Outline
 from jaxenc.studies.chunks import Chunk, Division
-from jaxenc.studies.folder import Folder
+from jaxenc.studies.folder import REPLICATES, SUMMARY, Folder
 from jaxenc.studies.result import StudyResult
 from jaxenc.studies.study import Procedure, Source, Study, Values, read_study
 from jaxenc.studies.summary import grid_columns, summarise
@@ -105,10 +105,10 @@ def run(
         )
         rows = summarise(whole, study.replicates, procedure.thresholds)
         if out is not None and not any(missing.values()):
-            folder.save_text("summary.csv", to_csv(_frame(rows)))
+            folder.save_text(SUMMARY, to_csv(_frame(rows)))
             if detailed:
                 merged = _details(folder, outlines, finished)
-                folder.write(path / "replicates.parquet", merged.sink_parquet)
+                folder.write(path / REPLICATES, merged.sink_parquet)
     return StudyResult(
         rows,
         grid_columns=tuple(study.grid),

@@ -260,3 +260,10 @@ def test_progress_goes_to_standard_error(monkeypatch, capsys):
 def test_faulty_shards_are_refused(tmp_path, shard):
     with pytest.raises(je.InputError, match="from 1 to n"):
         je.run_study(STUDY, tmp_path, shard=shard)
+
+
+def test_a_malformed_scheduler_address_makes_no_client(monkeypatch, tmp_path):
+    monkeypatch.setattr("distributed.Client", None)
+    with pytest.raises(je.InputError, match="HOST:PORT"):
+        je.run_study(SMALL, tmp_path / "results", executor="no-port")
+    assert not any(tmp_path.iterdir())

@@ -157,12 +157,18 @@ def _local_threads() -> Iterator[Executor]:
 def _dask_client(address: str) -> Any:
     try:
         from distributed import Client
+        from distributed.comm import resolve_address
     except ImportError:
         raise InputError("A scheduler needs Dask: pip install 'jaxenc[dask]'.") from None
     try:
+        # A client with a malformed address would take a minute to close.
+        resolve_address(address)
         return Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot reach a Dask scheduler at {address!r}: {error}") from None
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {address!r}: {error}. Give the address that "
+            "`dask scheduler` prints, which has the form tcp://HOST:PORT."
+        ) from None
 
 
 def _details(evidence: Evidence, block: range, part: slice, complements: bool) -> pl.DataFrame:

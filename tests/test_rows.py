@@ -79,6 +79,17 @@ def test_the_header_is_found_without_knowing_the_names(form, write):
     assert_clean(je.read(write(SAVED_AS[form])))
 
 
+@pytest.mark.parametrize("marks", [",.", ";,", "\t.", " ."])
+def test_r_quotes_its_labels_but_not_a_missing_one(marks, write):
+    text = '"","g","y"\n"1","NA",1.5\n"2",NA,2\n"3","DNA ""x""",NA\n"4","DNA",-1e-04\n'
+    rows = load(write(text.translate(str.maketrans(",.", marks))))
+    assert (labels(rows["g"]), rows["y"].tolist(), rows.dropped) == (["NA", "DNA"], [1.5, -1e-4], 2)
+
+
+def test_a_quoted_header_does_not_make_na_missing(write):
+    assert_clean(write(CLEAN.replace("g,y", '"g","y"')))
+
+
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_other_encodings_must_be_named(encoding, write):
     path = write(CLEAN, encoding)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -38,6 +39,7 @@ def read_delimited(text: str, source: str, wanted: set[str]) -> Sheet:
         headers = {separator: _find_header(rows, wanted) for separator, rows in samples.items()}
         separator = max(SEPARATORS, key=lambda separator: headers[separator][:2])
         header = headers[separator].row
+        text = _without_missing_labels(text, separator)
         grid = _parse(text, separator, max(map(len, samples[separator])))
     except csv.Error as error:
         raise InputError(f"{source} cannot be read as a table: {error}.") from None
@@ -46,7 +48,8 @@ def read_delimited(text: str, source: str, wanted: set[str]) -> Sheet:
         if len(rows := (overflow.str.strip_chars() != "").arg_true()):
             raise InputError(
                 f"Line {np.asarray(sheet.lines)[rows[0]]} of {source} has more values than the "
-                f"header has names. Name every column, and quote values that hold {separator!r}."
+                f"header has names. Name every column, and quote values that hold {separator!r}. "
+                "From R, write it with row.names = FALSE."
             )
     return replace(sheet, semicolons=separator == ";")
 
@@ -114,10 +117,22 @@ def _parse(text: str, separator: str, width: int) -> pl.DataFrame:
 
 def _has_tidy_quotes(text: str, separator: str) -> bool:
     """Whether quotation marks enclose whole cells only, unlike the one in 5" nail."""
-    cell = rf'(?:"(?:[^"]|"")*"|[^"\n{separator}]*)'
-    return (
-        '"' not in text or pl.Series([text]).str.contains(rf"^{cell}(?:[\n{separator}]{cell})*$")[0]
-    )
+    return '"' not in text or _is_quoted_except(rf'[^"\n{separator}]*', text, separator)
+
+
+def _without_missing_labels(text: str, separator: str) -> str:
+    """R quotes every label, so where all are quoted a bare NA is missing, and "NA" is a label."""
+    marks = "-+.,:e".replace(separator, "")  # in numbers, dates and times
+    not_text = rf"NA|NaN|-?Inf|TRUE|FALSE|[{marks} \d]*"
+    if text.startswith('"') and "NA" in text and _is_quoted_except(not_text, text, separator):
+        return re.sub('("[^"]*")|NA', lambda match: match[1] or "NaN", text)
+    return text
+
+
+def _is_quoted_except(bare: str, text: str, separator: str) -> bool:
+    """Whether each cell is in quotation marks or else matches the pattern `bare`."""
+    cell = rf'(?:"(?:[^"]|"")*"|{bare})'
+    return pl.Series([text]).str.contains(rf"^{cell}(?:[\n{separator}]{cell})*$")[0]
 
 
 def _find_header(rows: Sequence[Sequence[str]], wanted: set[str]) -> Header:

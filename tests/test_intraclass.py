@@ -186,7 +186,7 @@ def test_batches_of_subsets_agree_with_single_analyses():
     data["x"][9:18] = data["x"][:9]
     model = je.Intraclass(data, "y ~ x", "id")
     sizes, running = model.running_statistics()
-    assert list(sizes) == list(range(1, 10))
+    assert list(sizes) == [3, 6, 9, 12, 15, 18, 20, 24, 27]
     by = model.statistics_by(np.repeat([0, 1, 3], 9), 4)
     for batch, item, rows in [
         (by, 1, slice(9, 18)),

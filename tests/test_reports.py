@@ -2,6 +2,9 @@ import csv
 import io
 import math
 import re
+import shutil
+import string
+import subprocess
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -225,3 +228,25 @@ def test_studies_are_printed_and_plotted():
     assert curves == [[rates[rho, 5], rates[rho, 20]] for rho in (0.0, 0.5)]
     assert "500 replicates" in text.render(study)
     assert export.to_frame(study).height == 8
+
+
+def test_an_intraclass_summary_has_the_exports():
+    summary = je.Intraclass(DATA / "dyestuff.csv", "Yield ~ 1", "Batch").summary()
+    assert summary.to_frame()["mean"].to_list() == [summary.mean]
+    assert f"{summary.mean:.3f}" in summary._repr_html_()
+
+
+def test_latex_spells_out_symbols():
+    latex = result(row(text="\N{GREEK SMALL LETTER MU}g ≥ Λ")).to_latex()
+    assert r"\ensuremath{\mu}g \ensuremath{\geq} \ensuremath{\Lambda}" in latex
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
+def test_latex_compiles(tmp_path):
+    labels = [*LABELS, string.punctuation, "".join(export.MATHEMATICS), "é ± 5 °C \N{MINUS SIGN}1"]
+    body = "\n".join(result(row(label, text=label)).to_latex() for label in labels)
+    page = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}"
+    (tmp_path / "page.tex").write_text(page + r"\end{document}", "utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-draftmode", "page.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stdout

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from importlib import import_module
 from itertools import product
 from typing import Any
 
@@ -29,6 +28,7 @@ from jaxenc.hypotheses.region import (
 from jaxenc.hypotheses.vocabulary import Vocabulary
 from jaxenc.models.base import Encompassing, RowModel
 from jaxenc.models.intraclass_statistics import Squares, defects, gather, reduce_rows
+from jaxenc.reportable import Reportable
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ class DivergencePrior:
         require_choice("effective_size", self.effective_size, ("clusters", "rows"))
 
 
-@dataclass(frozen=True)
-class IntraclassSummary:
+@dataclass(frozen=True, repr=False)
+class IntraclassSummary(Reportable):
     """The test of M1 (rho = 0) against M2 (rho free), and rho's posterior under M2."""
 
     mean: float
@@ -82,9 +82,6 @@ class IntraclassSummary:
             "probability_m1": self.probability_m1,
             "probability_m2": self.probability_m2,
         }
-
-    def __str__(self) -> str:
-        return import_module("jaxenc.reports.text").render(self)
 
 
 class Intraclass(RowModel):
@@ -192,7 +189,7 @@ class Intraclass(RowModel):
         parts = []
         for item, last in enumerate(np.sort(first_row)):
             parts.append(([item], self._reduce([np.flatnonzero(first_row[cluster] <= last)])))
-        return np.arange(1, len(parts) + 1), gather(parts, len(parts))
+        return np.bincount(cluster)[np.argsort(first_row)].cumsum(), gather(parts, len(parts))
 
     def prior_grid(self, settings: dict[str, Any]) -> Sequence[DivergencePrior]:
         divergences = ("sum", "min") if self.statistics.sizes.size == 1 else ("sum",)

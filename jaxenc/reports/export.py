@@ -2,6 +2,7 @@
 
 import html
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -12,15 +13,28 @@ from jaxenc.reports.content import document_of, table_of
 from jaxenc.reports.digits import Number
 from jaxenc.reports.document import Table, printable
 
+# pdfLaTeX stops at these, which are common in labels such as doses and age groups.
+GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
+MATHEMATICS = {"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty"} | {
+    unicodedata.lookup(
+        f"greek {'small' if name.islower() else 'capital'} letter {name.replace('mbda', 'mda')}"
+    ): name
+    for name in GREEK.split()
+}
 LATEX_ESCAPES = str.maketrans(
-    {symbol: f"\\{symbol}" for symbol in "&%$#_{}"}
+    {symbol: rf"\ensuremath{{\{name}}}" for symbol, name in MATHEMATICS.items()}
+    | {symbol: f"\\{symbol}" for symbol in "&%$#_{}"}
     | {symbol: f"{{{symbol}}}" for symbol in "[]*-"}  # after \\, or doubled, these are markup
     | {
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
         "^": r"\textasciicircum{}",
         "`": r"\textasciigrave{}",
-        '"': r"\textquotedbl{}",
+        '"': r'\texttt{"}',  # the default font encoding has it in no other face
+        "\N{MINUS SIGN}": "$-$",
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
@@ -62,7 +76,7 @@ def to_latex(result: Any) -> str:
         header = " & ".join(map(_latex_heading, block.header))
         rows = (" & ".join(map(_latex, row)) + r" \\" for row in block.rows)
         top = (rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header + r" \\", r"\midrule")
-        return "\n".join([*top, *rows, r"\bottomrule", r"\end{tabular}"])
+        return "\n".join([r"\noindent", *top, *rows, r"\bottomrule", r"\end{tabular}"])
 
     return _written(result, table, _latex)
 

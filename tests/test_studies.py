@@ -263,3 +263,19 @@ def test_planning_finds_the_size_key_of_a_table():
     }
     plan = je.plan_sample_size(study, against="complement", replicates=64)
     assert plan.size_column == "n_per_group" and plan.rows[0]["n_total"] == 2 * plan.size
+
+
+@pytest.mark.parametrize(
+    ("against", "reference", "said"),
+    [
+        ("unconstrained", ["Hu"], "the unconstrained model"),
+        ("H1", ["H1"], "H1"),
+        ("complement", [], "each hypothesis's complement"),
+    ],
+)
+def test_a_study_says_what_its_bayes_factors_are_against(against, reference, said):
+    study = je.run_study(ANOVA | {"against": against, "replicates": 100})
+    exact = [row for row in study.rows if row["log_bf_q05"] == row["log_bf_q95"] == 0]
+    assert [row["hypothesis"] for row in exact] == reference
+    assert f"are against {said}." in str(study)
+    assert ("ceiling" in str(study)) == (against == "unconstrained")

@@ -21,7 +21,7 @@ def describe_study(study: Any) -> Document:
             row["hypothesis"],
             "yes" if row["true"] else "no",
             _share(row, "selected"),
-            *_bayes_factors(row, threshold),
+            *([digits.ABSENT] * 2 if study.is_reference(row) else _bayes_factors(row, threshold)),
             _share(row, "error_sum"),
         ]
         for row in study.rows
@@ -35,6 +35,7 @@ def describe_study(study: Any) -> Document:
         [
             "Selected is the share of replicates in which a hypothesis was the most probable.",
             "The error rates are those of rejecting it when true and selecting it when false.",
+            *_about_bayes_factors(study, threshold),
             "Shares are followed by their Monte Carlo standard errors.",
             *([f"All the columns are in summary.csv, in {study.folder}."] if saved else []),
         ],
@@ -63,9 +64,21 @@ def threshold_of(rows: Sequence[Row]) -> str:
     return next(key.removeprefix("bf_above_") for key in rows[0] if key.startswith("bf_above_"))
 
 
+def _about_bayes_factors(study: Any, threshold: str) -> list[str]:
+    if study.against != "unconstrained":
+        rival = "each hypothesis's complement" if study.against == "complement" else study.against
+        return [f"Bayes factors (BF) are against {rival}."]
+    true = [row for row in study.rows if row["true"] and not study.is_reference(row)]
+    ceiling = [
+        f"A true hypothesis never passed {threshold}: without an equality, its BF stays below "
+        "1/complexity.",
+        'The study\'s key against = "complement" lifts that ceiling.',
+    ]
+    stuck = any(row[f"bf_above_{threshold}"] == 0 and "=" not in row["text"] for row in true)
+    return ["Bayes factors (BF) are against the unconstrained model.", *ceiling * stuck]
+
+
 def _bayes_factors(row: Row, threshold: str) -> list[str]:
-    if row["text"] == "unconstrained":
-        return [digits.ABSENT] * 2
     median = digits.from_log(row["log_bf_q50"], row["log_bf_q50_se"])
     return [_share(row, f"bf_above_{threshold}"), median]
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from jaxenc.reportable import Reportable
 from jaxenc.studies.study import Values
+from jaxenc.studies.summary import is_reference
 
 
 @dataclass(frozen=True, repr=False)
@@ -20,6 +21,8 @@ class StudyResult(Reportable):
         The grid's keys, and those of them that have more than one value.
     size_column : str
         The key that holds the sample size.
+    against : str
+        What the Bayes factors are against: "unconstrained", "complement" or a hypothesis's name.
     missing : int
         The replicates that other shards have yet to deliver.
     computed : int
@@ -31,6 +34,7 @@ class StudyResult(Reportable):
     grid_columns: tuple[str, ...]
     varied: tuple[str, ...]
     size_column: str
+    against: str
     missing: int
     computed: int
     folder: Path | None
@@ -56,5 +60,8 @@ class StudyResult(Reportable):
         }
         return [f"{count:,} replicates {what}." for what, count in counts.items() if count]
 
+    def is_reference(self, row: Values) -> bool:
+        return is_reference(row["hypothesis"], row["text"], self.against)
+
     def to_dict(self) -> dict[str, Any]:
-        return {"rows": self.rows, "complete": self.complete, "notices": self.notices}
+        return {name: getattr(self, name) for name in ("rows", "against", "complete", "notices")}

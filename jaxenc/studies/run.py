@@ -103,7 +103,7 @@ def run(
             for position, cell in enumerate(outlines)
             if not missing[cell.key]
         )
-        rows = summarise(whole, study.replicates, procedure.thresholds)
+        rows = summarise(whole, study.replicates, procedure)
         if out is not None and not any(missing.values()):
             folder.save_text(SUMMARY, to_csv(_frame(rows)))
             if detailed:
@@ -114,6 +114,7 @@ def run(
         grid_columns=tuple(study.grid),
         varied=study.varied,
         size_column=procedure.design.size_key(study.grid),
+        against=procedure.against,
         missing=sum(missing.values()),
         computed=work,
         folder=None if out is None else path,

@@ -3,11 +3,11 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from jaxenc.studies.cell import Outline
-from jaxenc.studies.study import Values
+from jaxenc.studies.study import Procedure, Values
 from jaxenc.studies.tally import Tally
 
 QUANTILES = {"q05": 0.05, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q95": 0.95}
@@ -16,13 +16,13 @@ UNKNOWN = None, None
 
 
 def summarise(
-    cells: Iterable[tuple[int, Outline, Tally]], replicates: int, thresholds: Sequence[float]
+    cells: Iterable[tuple[int, Outline, Tally]], replicates: int, procedure: Procedure
 ) -> list[Values]:
     """From each cell's position, outline and tally."""
     rows: list[Values] = []
     alike = defaultdict(list)
     for position, outline, tally in cells:
-        for row in _rows_of(outline, replicates, tally, thresholds):
+        for row in _rows_of(outline, replicates, tally, procedure):
             rows.append({**grid_columns(outline.values), "cell": position, **row})
             alike[outline.setting, row["hypothesis"]].append(rows[-1])
     for group in alike.values():
@@ -35,6 +35,11 @@ def grid_columns(values: Values) -> Values:
     return {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in values.items()}
 
 
+def is_reference(name: str, text: str, against: str) -> bool:
+    """Whether a row is the one that the Bayes factors are against, so that its own is 1."""
+    return against == name or against == text == "unconstrained"
+
+
 def share(hits: Any, total: int) -> Estimate:
     """A count of none or of all has the error of one that is off by one."""
     if not total:
@@ -44,20 +49,22 @@ def share(hits: Any, total: int) -> Estimate:
 
 
 def _rows_of(
-    outline: Outline, replicates: int, tally: Tally, thresholds: Sequence[float]
+    outline: Outline, replicates: int, tally: Tally, procedure: Procedure
 ) -> Iterable[Values]:
     analysed = replicates - int(tally.failed)
     true = [name in outline.true for name in outline.texts]
     for row, (name, text) in enumerate(outline.texts.items()):
         quantiles = {f"log_bf_{label}": tally.quantile(row, q) for label, q in QUANTILES.items()}
         compared = analysed if quantiles["log_bf_q50"] != UNKNOWN else 0
+        if compared and is_reference(name, text, procedure.against):
+            quantiles = dict.fromkeys(quantiles, (0.0, 0.0))  # which the bins would blur
         estimates = {
             "selected": share(tally.selected[row], analysed),
             "error_rate": share(analysed - tally.selected[true].sum(), analysed),
             **dict.fromkeys(("false_rejection", "false_selection", "error_sum"), UNKNOWN),
         }
         for threshold, above, below in zip(
-            thresholds, tally.above[row], tally.below[row], strict=True
+            procedure.thresholds, tally.above[row], tally.below[row], strict=True
         ):
             estimates[f"bf_above_{threshold:g}"] = share(above, compared)
             estimates[f"bf_below_1/{threshold:g}"] = share(below, compared)

@@ -210,3 +210,21 @@ def test_models_that_have_no_bayes_factor_are_refused(prior, y, reason):
 
     with pytest.raises(je.InputError, match=reason):
         je.NumPyro(model)
+
+
+def test_one_xarray_variable_and_its_frames():
+    import xarray
+
+    def drawn(seed):
+        values = np.random.default_rng(seed).normal(size=(2, 300, 2)).cumsum(1)
+        return xarray.DataArray(values, {"g": ["a", "b"]}, ("chain", "draw", "g"), "mu")
+
+    both = drawn(0), drawn(1)
+    model = je.Draws(*both)
+    assert model.parameters == ["mu[a]", "mu[b]"]
+    assert len(je.plot_posterior(model).axes) == 2
+    frames = (each.sel(g="a", drop=True).to_dataframe().swaplevel().sort_index() for each in both)
+    expected, found = je.compare(model, "mu[a] > 0")[0], je.compare(je.Draws(*frames), "mu > 0")[0]
+    assert (found.log_bf, found.log_bf_se) == (expected.log_bf, expected.log_bf_se)
+    with pytest.raises(je.InputError, match="long table"):
+        je.Draws(*(each.to_dataframe() for each in both))

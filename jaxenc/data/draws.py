@@ -13,7 +13,8 @@ from jaxenc.hypotheses.names import Name, read_name
 
 FEWEST_DRAWS = 100
 CHAIN_COLUMNS = ("chain", ".chain", "chain__")
-BOOKKEEPING = (*CHAIN_COLUMNS, "draw", ".draw", "iteration", ".iteration")
+DRAW_COLUMNS = ("draw", ".draw", "iteration", ".iteration")
+BOOKKEEPING = (*CHAIN_COLUMNS, *DRAW_COLUMNS)
 
 Variables = dict[Name, NDArray[np.float64]]
 
@@ -26,14 +27,15 @@ def group_of(tree: Any, group: str) -> Any | None:
 
 
 def read_draws(draws: Any, role: str) -> Variables:
-    """From an xarray data set, a frame or a mapping of arrays. `role` names them in messages."""
+    """From xarray, a frame or a mapping of arrays. `role` names them in messages."""
     if hasattr(draws, "data_vars"):
-        variables = _labelled(draws, role)
+        variables = _labelled(draws.data_vars, role)
+    elif hasattr(draws, "dims") and draws.name is not None:
+        variables = _labelled({draws.name: draws}, role)
     elif isinstance(draws, Mapping):
         variables = _arrays(draws, role)
     elif hasattr(draws, "columns"):
-        names = getattr(draws, "column_names", draws.columns)
-        variables = _arrays({name: draws[name] for name in names}, role)
+        variables = _arrays(_columns(draws), role)
     else:
         raise InputError(
             f"The {role} draws are a {type(draws).__name__}; give a mapping from names to arrays, "
@@ -61,8 +63,20 @@ def _groups(tree: Any) -> Sequence[str]:
     return tree.groups() if callable(getattr(tree, "groups", None)) else ()
 
 
-def _labelled(dataset: Any, role: str) -> Iterator[tuple[Name, NDArray]]:
-    for variable, array in dataset.data_vars.items():
+def _columns(frame: Any) -> dict[Any, Any]:
+    """xarray's frames keep the chain and the draw in their index."""
+    index = getattr(frame, "index", None)
+    levels = [name for name in getattr(index, "names", ()) if name in BOOKKEEPING]
+    columns = {name: frame[name] for name in getattr(frame, "column_names", frame.columns)}
+    return {name: frame.index.get_level_values(name) for name in levels} | columns
+
+
+def _first_of(names: Sequence[str], columns: Mapping[Any, Any]) -> NDArray | None:
+    return next((np.asarray(columns[name]).ravel() for name in names if name in columns), None)
+
+
+def _labelled(arrays: Mapping[Any, Any], role: str) -> Iterator[tuple[Name, NDArray]]:
+    for variable, array in arrays.items():
         if "sample" in array.dims and "chain" in array.coords:
             array = array.sortby(["chain", "draw"]).drop_vars(["sample", "chain", "draw"])
             array = array.rename(sample="draw")
@@ -75,6 +89,13 @@ def _labelled(dataset: Any, role: str) -> Iterator[tuple[Name, NDArray]]:
 
 
 def _arrays(columns: Mapping[Any, Any], role: str) -> Iterator[tuple[Name, NDArray]]:
+    chain, draw = _first_of(CHAIN_COLUMNS, columns), _first_of(DRAW_COLUMNS, columns)
+    pairs = [] if chain is None or draw is None else list(zip(chain, draw, strict=False))
+    if len(set(pairs)) < len(pairs):
+        raise InputError(
+            f"The {role} draws have several rows for one chain and draw, as a long table does. "
+            "Give each draw one row, with a column for each element of a vector."
+        )
     arrays = {
         str(name): _numbers(values, name, role)
         for name, values in columns.items()
@@ -89,7 +110,6 @@ def _arrays(columns: Mapping[Any, Any], role: str) -> Iterator[tuple[Name, NDArr
             f"The {role} arrays have the shapes {shapes}. All must begin with the same (draws,) "
             "or (chains, draws), followed by a vector's own axes."
         )
-    chain = next((np.asarray(columns[name]) for name in CHAIN_COLUMNS if name in columns), None)
     rows = None if chain is None or by_chain else _rows_by_chain(chain)
     for name, array in arrays.items():
         if rows is not None and rows.size == array.shape[1]:
@@ -99,7 +119,7 @@ def _arrays(columns: Mapping[Any, Any], role: str) -> Iterator[tuple[Name, NDArr
 
 def _rows_by_chain(chain: NDArray) -> NDArray:
     """Row numbers, (chains, draws). Chains of different lengths are laid end to end."""
-    _, codes, lengths = np.unique(chain.ravel(), return_inverse=True, return_counts=True)
+    _, codes, lengths = np.unique(chain, return_inverse=True, return_counts=True)
     return np.argsort(codes, kind="stable").reshape(
         len(lengths) if len(set(lengths)) == 1 else 1, -1
     )

@@ -19,6 +19,7 @@ class DrawnModel(Model):
     """A model whose prior and posterior are the user's own, and known through draws."""
 
     statistics = None
+    affordable_draws = 20_000  # of the prior and of the posterior, for a plot
     _encompassing: Encompassing
 
     def encompass(
@@ -40,11 +41,11 @@ class Draws(DrawnModel):
     Parameters
     ----------
     posterior, prior
-        Each is an ArviZ tree, an xarray data set, a data frame (with a `chain` or `.chain` column,
-        if there are chains) or a mapping from names to arrays. An array's first axis holds the
-        draws, in the order drawn, and further axes a vector's elements, such as `theta[0]`. A first
-        axis shorter than 100 holds chains, and then the second the draws. `prior` may be left out
-        if `posterior` is a tree that has a prior group.
+        Each is an ArviZ tree, xarray data, a data frame (a row for each draw, with a `chain` or
+        `.chain` column if there are chains) or a mapping from names to arrays. An array's first
+        axis holds the draws, in the order drawn, and further axes a vector's elements, such as
+        `theta[0]`. A first axis shorter than 100 holds chains, and then the second the draws.
+        `prior` may be left out if `posterior` is a tree that has a prior group.
     """
 
     kind = "draws"
@@ -78,6 +79,7 @@ class Draws(DrawnModel):
         self.vocabulary = Vocabulary.of_parameters(names, positive=positive)
         if lacking := list(dict.fromkeys(name[0][0] for name in after if name not in before)):
             self.vocabulary.remark = f"There are no prior draws of {', '.join(lacking[:6])}."
+        self.affordable_draws = min(before[names[0]].size, after[names[0]].size)
         self._encompassing = Encompassing(
             Supplied("prior", self.parameters, [before[name] for name in names]),
             Supplied("posterior", self.parameters, [after[name] for name in names]),

@@ -15,7 +15,7 @@ DRAWS = 200_000
 MOST_VALUES = 20_000_000  # held at once, for models with very many parameters
 MOST_PANELS = 16
 BINS = 240
-SMOOTHING = 0.12  # of a distribution's standard deviation
+SMOOTHING = 0.12  # of a distribution's standard deviation, and more for fewer draws
 
 
 def plot_posterior(
@@ -44,7 +44,7 @@ def plot_posterior(
     for name in names:
         if name not in known:
             raise InputError(f"{name!r} is not a parameter.{near_matches(str(name), known)}")
-    draws = min(DRAWS, MOST_VALUES // len(known))
+    draws = min(DRAWS, MOST_VALUES // len(known), getattr(model, "affordable_draws", DRAWS))
     prior = model.sample_prior(draws, seed=seed, hypotheses=hypotheses)
     posterior = model.sample_posterior(draws, seed=seed, hypotheses=hypotheses)
 
@@ -92,4 +92,5 @@ def _density(draws: np.ndarray, edges: np.ndarray) -> np.ndarray:
     step = edges[1] - edges[0]
     heights = np.histogram(draws, edges)[0] / (len(draws) * step)
     spread = np.subtract(*np.quantile(draws, [0.84, 0.16])) / 2
-    return gaussian_filter1d(heights, np.clip(SMOOTHING * spread / step, 0.5, BINS / 40))
+    width = np.clip(SMOOTHING * spread / step, 0.5, BINS / 40)
+    return gaussian_filter1d(heights, width * (DRAWS / len(draws)) ** 0.2)

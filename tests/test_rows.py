@@ -131,13 +131,14 @@ def test_other_cells_can_vouch_for_a_decimal_mark_but_not_for_thousands(write):
         ("g,y\n" + "a,1\n" * 200 + "b,2,5\n", "Line 202 .* more values"),
         ('y,g\n1,a\n2,"b\n3,b\n', "line 3 is never closed"),
         ("g,y\na,1\nb,2\nTotal,3\n", "'Total'.*sums up"),
+        ("g,y\na,1\n,2\nb,3\n,4\n,5\n", "'g', row 1 .*merged cells"),
         ("g,yy\na,1\n", "no column 'y'.*Did you mean yy"),
         ("g,y,y\na,1,2\n", "2 columns .* 'y'"),
         ("g,y\n", "no rows"),
         ("g,y\na,\n", "'y' in 1"),
         ("", "empty"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_faulty_files_are_refused_by_cause(text, message, write):
     with pytest.raises(je.InputError, match=message):
@@ -287,3 +288,11 @@ def test_wide_data_become_long(write):
     assert (rows["value"].tolist(), rows["age"].tolist()) == ([1.5, 2, 3], [30, 30, 40])
     assert labels(rows["row"]) == ["1", "1", "2"]
     assert (labels(rows["column"]), rows.dropped) == (["first", "second", "first"], 1)
+
+
+def test_a_code_that_was_not_declared_missing_is_pointed_out(tmp_path):
+    frame = pd.DataFrame({"g": list("aaabbb"), "y": [1.0, 2, 3, 4, 5, -99]})
+    labels = {"y": {1: "never", 5: "always", -99: "refused", 99: "absent"}}
+    pyreadstat.write_sav(frame, tmp_path / "survey.sav", variable_value_labels=labels)
+    (notice,) = load(tmp_path / "survey.sav").notices
+    assert "-99 in column 'y', labelled 'refused'" in notice

@@ -1,6 +1,6 @@
 """The complete rows of the columns that a model uses."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ from jaxenc.errors import InputError
 __all__ = ["Factor", "Rows", "load_rows"]
 
 Column = NDArray[np.float64] | Factor
+NO_LABEL = ("NA", "N/A", "n/a", "NULL", "null")  # but NA can also be North America
 SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
@@ -40,15 +41,24 @@ class Rows:
 
     @property
     def notices(self) -> list[str]:
-        """NA can be a label, such as North America, but R writes it for a missing one."""
-        return [
-            f"{level!r} in column {name!r} is taken as a level. If it means that the label is "
-            "missing, empty those cells."
-            for name, column in self.columns.items()
-            if isinstance(column, Factor)
-            for level in ("NA", "N/A", "n/a", "NULL", "null")
-            if level in column.levels
-        ]
+        """Values that were taken as data, but may well stand for missing ones."""
+        notices = []
+        for name, column in self.columns.items():
+            if isinstance(column, Factor):
+                notices += [
+                    f"{level!r} in column {name!r} is taken as a level. If it means that the label "
+                    "is missing, empty those cells."
+                    for level in NO_LABEL
+                    if level in column.levels
+                ]
+            elif self.sheet.labels:
+                labels = self.sheet.labels.get(self.sheet.column(name).name, {})
+                notices += [
+                    f"{code:g} in column {name!r}, labelled {labels[code]!r}, is taken as a "
+                    "number. If it means that the value is missing, declare it so in SPSS or Stata."
+                    for code in _outlying_codes(column, labels)
+                ]
+        return notices
 
     def factor(self, name: str) -> Factor:
         """One more column, for the kept rows, with code -1 where its label is missing."""
@@ -92,6 +102,7 @@ def load_rows(
         gaps = ", ".join(f"{name!r} in {np.sum(~has)}" for name, has in present.items())
         raise InputError(f"None of the {len(kept)} rows is complete. Values are missing: {gaps}.")
     _refuse_summary_row(sheet, cells, columns)
+    _refuse_merged_cells(sheet, cells, columns)
     complete = {
         name: column.take(kept) if isinstance(column, Factor) else column[kept]
         for name, column in columns.items()
@@ -153,6 +164,33 @@ def _refuse_summary_row(
         if sums_up and str(last).lower().strip(" :") in SUMMARIES and (column == last).sum() == 1:
             reason = "and that row sums up the ones above it. Delete the row."
             raise sheet.fault(column, len(column) - 1, reason)
+
+
+def _refuse_merged_cells(
+    sheet: Sheet, cells: dict[str, pl.Series], columns: dict[str, Column]
+) -> None:
+    """Such a label is stored in its block's first row only, so the other rows would be dropped."""
+    for name, column in columns.items():
+        if isinstance(column, Factor) and len(column.levels) > 1:
+            labelled = column.codes >= 0
+            each_once = labelled.sum() == len(column.levels)
+            each_heads_a_block = np.diff(np.flatnonzero(labelled), append=len(labelled)).min() > 1
+            if labelled[0] and each_once and each_heads_a_block:
+                reason = (
+                    "and like every label it stands once, above empty cells, as in merged cells. "
+                    "Write the label in each row of its group."
+                )
+                raise sheet.fault(cells[name], 0, reason)
+
+
+def _outlying_codes(values: NDArray[np.float64], labels: Mapping[Any, str]) -> list[float]:
+    """Labelled values far from the others, such as -99, unlike the labelled ends of a scale."""
+    distinct = np.unique(values)
+    is_labelled = np.array([value in labels for value in distinct.tolist()])
+    plain = distinct[~is_labelled]
+    if len(plain) < 2:
+        return []
+    return distinct[is_labelled & (abs(distinct - plain[[0, -1]].mean()) > np.ptp(plain))].tolist()
 
 
 def _require_equal_lengths(lengths: dict[str, int]) -> None:

@@ -112,3 +112,9 @@ def test_a_grid_of_fields(data):
         assert_same(series[item], je.compare(je.Anova(data, "y ~ g", prior), TEXTS))
     with pytest.raises(je.InputError, match="Did you mean variance"):
         je.sensitivity(model, TEXTS, {"varience": [1]})
+
+
+def test_a_degenerate_first_step_does_not_make_an_order_prior_dependent(data):
+    series = je.accumulate(je.Anova(data, "y ~ g"), TEXTS)
+    assert series[0][0].log_bf is None
+    assert [row.prior_dependent for row in series[-1]] == [False, True, False]

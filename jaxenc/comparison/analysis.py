@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxenc.batch import size_of, take
 from jaxenc.comparison.evidence import Evidence, weigh
 from jaxenc.comparison.options import Options
 from jaxenc.comparison.result import Comparison, plain, rows_at
@@ -55,8 +56,12 @@ class Weighed:
 
     @cached_property
     def prior_dependent(self) -> list[bool]:
+        encompassing, sound = self.encompassing, self.evidence.failed.argmin()
+        if sound and size_of(encompassing.prior) > 1:  # a degenerate item has no prior to go by
+            encompassing = encompassing._replace(prior=take(encompassing.prior, np.array([sound])))
+
         def depends(hypothesis: Any) -> bool:
-            return self.analysis.model.is_prior_dependent(hypothesis, self.encompassing)
+            return self.analysis.model.is_prior_dependent(hypothesis, encompassing)
 
         return [
             bool(row.equalities) or (row.region != EVERYTHING and depends(row))

@@ -32,6 +32,7 @@ class Layout(NamedTuple):
     unit: Any = 1.0  # of the grid, on the scale on which equalities have their density
     log_weights: Any = 0.0  # (nodes, items): a trapezoid rule for the shared variance
     weight_error: Any = 0.0  # the relative error of the weights' normalisation
+    cancelling: Any = 0.0  # the size of terms in the log densities that cancel at the peaks
 
 
 class Family(Protocol):
@@ -174,4 +175,5 @@ class BetaFamily(NamedTuple):
             widths[:, None],
             centres - _tail(self.successes, bends[0], widths, reach),
             centres + _tail(self.failures, bends[1], widths, reach),
+            cancelling=total.sum(axis=0),
         )

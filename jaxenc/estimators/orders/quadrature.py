@@ -17,7 +17,7 @@ from jaxenc.estimators.uncertain import Floats, Uncertain
 from jaxenc.sampling.numerics import bucket, log_trapezoid, power_of_two_within
 
 NEVER = -1e30  # the log density beyond a bound
-BOUND_WIDTH = 1e-7  # the grid closes in on a bound to this share of a member's width
+BOUND_WIDTH = 1e-7  # the grid closes in on a bound to this share of a member's width or range
 MOST_VALUES = 2**26  # in the registers of one launch
 
 
@@ -129,8 +129,8 @@ def _integrate(family: Family, program: Program, rule: Rule, points: int, regist
     log, mixing_error = log_trapezoid(terms)
     shares = xp.exp(terms[checked] - terms[checked].max(axis=0))
     grid_error = xp.sum(shares * abs(fine[checked] - coarse), axis=0) / shares.sum(axis=0) / 5
-    rounding = 8 * np.finfo(rule.dtype).eps * abs(log) + np.exp(-rule.reach)
-    error = grid_error + mixing_error + layout.weight_error + rounding
+    rounding = np.finfo(rule.dtype).eps * (8 * abs(log) + layout.cancelling)
+    error = grid_error + mixing_error + layout.weight_error + rounding + np.exp(-rule.reach)
     merged = program.real & xp.tril(program.below & program.below.T, -1).any(axis=1)
     return log - merged.sum() * xp.log(layout.unit), xp.where(fine_enough, error, np.inf)
 
@@ -149,7 +149,10 @@ def _windows(layout: Layout, program: Program, dtype: Any) -> list[Any]:
         lowest = xp.minimum(lowest, edges.min(axis=(0, 1)) - span)
         highest = xp.maximum(highest, edges.max(axis=(0, 1)) + span)
         centres = xp.concatenate([centres, edges], axis=1)
-        widths = xp.concatenate([widths, *[BOUND_WIDTH * widths[:, :1]] * 2], axis=1)
+        apart = abs(edges[:, :, None, None] - edges)
+        nearest = xp.where((apart > 0) & finite, apart, np.inf).min(axis=(2, 3))
+        sharp = BOUND_WIDTH * xp.minimum(widths[:, :1], nearest)
+        widths = xp.concatenate([widths, xp.maximum(sharp, 1e-13 * abs(edges))], axis=1)
         shares = xp.concatenate([shares, finite], axis=1)
     flat = [part.reshape(-1, part.shape[-1]) for part in (centres, widths, shares)]
     return [part.astype(dtype) for part in (*flat, lowest, highest)]

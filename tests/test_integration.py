@@ -15,7 +15,7 @@ from exact_answers import (
     log_positive,
     one_way,
 )
-from scipy import special
+from scipy import special, stats
 from support import assert_within_errors
 
 import jaxenc as je
@@ -196,3 +196,45 @@ def test_a_fit_near_one_keeps_its_complement(text):
     assert row.fit == 1
     assert row.log_bf_complement_se < 0.01
     assert_within_errors(row.log_bf_complement, -log_rest - odds, row.log_bf_complement_se, 1e-4)
+
+
+A, B = "P(r[y] | g[a])", "P(r[y] | g[b])"
+
+
+def two_rates(*tables):
+    """Each table is the successes and failures of a, and then of b."""
+    columns = {"g": list("aabb") * len(tables), "r": list("ynyn") * len(tables)}
+    columns |= {"n": np.ravel(tables), "table": np.repeat(range(len(tables)), 4)}
+    return je.Table(columns, "n ~ g + r", je.DirichletPrior(1))
+
+
+def test_a_rate_equal_to_a_constant_is_the_binomial_test():
+    result = je.compare(two_rates([3, 9, 7, 2]), f"{A} = 0.3; {A} = {B} = 0.3; 0.3 = {A} < {B}")
+    a, b = stats.binom.logpmf([3, 7], [12, 9], 0.3) + np.log([13, 10])
+    above = stats.beta.logsf(0.3, 8, 3) - np.log(0.7)
+    for row, truth in zip(result, [a, a + b, a + above, 0], strict=True):
+        assert_within_errors(row.log_bf, truth, row.log_bf_se, 1e-9)
+
+
+def test_cells_equal_to_constants_are_the_multinomial_test():
+    model = je.Table({"x": list("abc"), "n": [3, 9, 4]}, "n ~ x")
+    truth = stats.multinomial.logpmf([3, 9, 4], 16, [0.2, 0.3, 0.5]) + np.log(math.comb(18, 2))
+    assert je.compare(model, "a = 0.2 & b = 0.3 & c = 0.5")[0].log_bf == pytest.approx(truth)
+    with pytest.raises(je.InputError, match="no sound treatment"):
+        je.compare(model, "a = 0.2 & b > 0.3")
+
+
+@pytest.mark.parametrize("half", [1e-3, 1e-6, 1e-9])
+def test_a_narrow_range_of_a_rate(half):
+    row = je.compare(two_rates([3, 5, 7, 2]), f"abs({A} - 0.3) < {half}")[0]
+    truth = np.log(np.diff(stats.beta.cdf([0.3 - half, 0.3 + half], 4, 6))[0])
+    assert row.precision_met
+    assert_within_errors(row.log_fit, truth, row.log_fit_se, 1e-6)
+
+
+def test_rates_of_large_counts_keep_their_digits_in_a_batch():
+    tables = np.array([[n + 3 * n**0.5, 3 * n, n, 3 * n] for n in (1e4, 1e6, 4e6)])
+    series = je.compare(two_rates(*tables), f"{A} = {B}", by="table")
+    s, f, t, g = tables.T + 1
+    truth = special.betaln(s + t, f + g) - special.betaln(s, f) - special.betaln(t, g)
+    assert_within_errors(series.values("log_fit")[:, 0], truth, series.values("log_fit_se")[:, 0])

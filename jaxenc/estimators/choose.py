@@ -118,7 +118,7 @@ def _split_if_short(
         raise InputError(
             f"The equality {event.equalities[0].text!r} has no sound treatment here. In a table, "
             "equalities take equal cells or equal rates, alone or within an order of the same "
-            "kind. Write a range instead, such as abs(a - b) < 0.05."
+            "kind, or constants for them. Write a range instead, such as abs(a - b) < 0.05."
         )
     return estimate if mass is None else mass.improved(items, estimate)
 

@@ -13,6 +13,7 @@ from jaxenc.distributions.base import ConditionallyNormal, Independent, Restrict
 from jaxenc.distributions.gaussian import Gaussian
 from jaxenc.estimators.base import Event, Goal, Mass, product_of, sum_of
 from jaxenc.estimators.closed_form import by_symmetry, under_normal
+from jaxenc.estimators.fixed_shares import fix_shares
 from jaxenc.estimators.orders.poset import as_order
 from jaxenc.estimators.orders.quadrature import integrate_order
 from jaxenc.estimators.tilting.estimate import Tilting
@@ -138,6 +139,9 @@ class Integrator:
         yield by_symmetry(distribution, order)
         if isinstance(distribution, Gaussian):
             yield under_normal(distribution, constraints, equalities)
+        if fixed := fix_shares(distribution, constraints, equalities):
+            rest = self.mass(fixed.rest)
+            yield rest and product_of([fixed.density, rest])
         if order and isinstance(distribution, Independent):
             family = distribution.family(order.variables)
             yield family and integrate_order(family, order, goal.precision)

@@ -196,3 +196,10 @@ def test_posterior_summaries(gap):
     for summary in (ordered, equal):  # equal sizes leave the grand mean alone
         middle = (summary["g[g1]"].mean + summary["g[g2]"].mean) / 2
         assert middle == pytest.approx(data["y"].mean(), abs=0.02)
+
+
+def test_a_group_of_one_borrows_the_variance_of_the_others():
+    data, prior = one_way([0, 0.5, 0.7], [6, 1, 5]), je.NormalPrior(0, 4, 1, 1)
+    row = je.compare(je.Anova(data, "y ~ g", prior), "g2 > g1")[0]
+    truth = log_positive(anova_mixture(data, prior), np.array([-1, 1, 0]))
+    assert_within_errors(row.log_fit, truth, row.log_fit_se, 1e-5)

@@ -143,15 +143,26 @@ def _advance(
     def advance(distribution: Sampler, words: Array, state: Any) -> tuple[Any, Array]:
         key = jax.random.fold_in(variates.as_key(words), call)
 
-        def sweep(step: Array, carry: tuple[Any, list[Array]]) -> tuple[Any, list[Array]]:
+        def sweep(step: Array, carry: tuple[Any, Array]) -> tuple[Any, Array]:
             state, counts = carry
             state, vectors, valid = distribution.step(jax.random.fold_in(key, step), state, chains)
             found = [inside(region, vectors.margin) & valid for region in regions] + [valid]
-            return state, [old + new for old, new in zip(counts, found, strict=True)]
+            return state, counts + _as_rows(found, chains)
 
-        zeros = [jnp.zeros(chains, jnp.int32)] * (len(regions) + 1)
+        zeros = jnp.zeros((len(regions) + 1, chains), jnp.int32)
         state, counts = jax.lax.fori_loop(0, steps, sweep, (state, zeros))
-        counted = jnp.stack(counts) * (jnp.arange(chains) < active)
+        counted = counts * (jnp.arange(chains) < active)
         return state, counted.reshape(len(counts), -1, GROUPS).sum(axis=1)
 
     return map_items(advance, batch, keys, state)
+
+
+def _as_rows(flags: list[Any], chains: int) -> Array:
+    """Flags stacked by way of the bits of a word, so that one pass over the vectors sets 31."""
+    rows = []
+    for first in range(0, len(flags), 31):
+        some = flags[first : first + 31]
+        bits = [jnp.where(flag, np.int32(1 << i), np.int32(0)) for i, flag in enumerate(some)]
+        word = variates.kept(sum(bits, jnp.zeros(chains, jnp.int32)))
+        rows.append(word >> np.arange(len(some), dtype=np.int32)[:, None] & 1)
+    return jnp.concatenate(rows)

@@ -24,11 +24,24 @@ def as_key(words: Array) -> Array:
     return jax.random.wrap_key_data(words, impl=GENERATOR)
 
 
+def _stored(compute: Callable[[], Array]) -> Array:
+    """A value computed once. On a CPU, XLA would repeat it for each reader, but for a branch."""
+    if jax.default_backend() != "cpu":
+        return compute()
+    nothing = jax.eval_shape(compute)
+    always = jax.lax.optimization_barrier(True)
+    return jax.lax.cond(always, compute, lambda: jnp.zeros(nothing.shape, nothing.dtype))
+
+
+def kept(value: Array) -> Array:
+    """A value written to memory once, instead of being recomputed by each of its readers."""
+    return _stored(lambda: value)
+
+
 def uniform(key: Array, shape: Shape) -> Array:
-    """Float32 in (0, 1], with 32 bits of resolution near 0."""
-    return _stored(
-        lambda: (jax.random.bits(key, shape, jnp.uint32).astype(jnp.float32) + 0.5) * 2.0**-32
-    )
+    """Float32 in (0, 1], with 31 bits of resolution near 0."""
+    words = _stored(lambda: (jax.random.bits(key, shape, jnp.uint32) >> 1).astype(jnp.int32))
+    return (words.astype(jnp.float32) + 0.5) * 2.0**-31
 
 
 def normal(key: Array, shape: Shape) -> Array:
@@ -47,15 +60,6 @@ def normal(key: Array, shape: Shape) -> Array:
 def _sine(t: Array) -> Array:
     """sin(pi t / 2) on [-1, 1], to float32's accuracy, as a polynomial that vectorises."""
     return t * functools.reduce(lambda total, term: total * t**2 + term, SINE)
-
-
-def _stored(compute: Callable[[], Array]) -> Array:
-    """On a CPU, XLA would repeat the generator for each reader; it cannot fuse across a branch."""
-    if jax.default_backend() != "cpu":
-        return compute()
-    nothing = jax.eval_shape(compute)
-    always = jax.lax.optimization_barrier(True)
-    return jax.lax.cond(always, compute, lambda: jnp.zeros(nothing.shape, nothing.dtype))
 
 
 def propose_gamma(shape: Array, z: Array, u: Array) -> tuple[Array, Array]:

@@ -8,6 +8,12 @@ from jaxenc.sampling import variates
 from jaxenc.sampling.truncated import Interval
 
 
+@pytest.fixture(autouse=True)
+def float64():
+    with jax.enable_x64(True):
+        yield
+
+
 def key(seed):
     return variates.as_key(variates.keys((seed,), 1)[0])
 

@@ -12,7 +12,7 @@ from jaxenc.errors import InputError
 from jaxenc.estimators.base import Event, Flag, Goal, Mass, SelfMeasuring, product_of
 from jaxenc.estimators.count import count
 from jaxenc.estimators.integrate import Integrator, independent_factors
-from jaxenc.estimators.mixture import as_transformed
+from jaxenc.estimators.latent import as_transformed
 from jaxenc.hypotheses.feasibility import is_empty
 from jaxenc.hypotheses.region import EVERYTHING, complement
 
@@ -107,10 +107,12 @@ def _split_if_short(
 
     distribution = take(integrator.distribution, items)
     if not event.equalities:
-        estimate = split(as_transformed(distribution), event.region, goal)
+        estimate = split(as_transformed(distribution, only=event.region), event.region, goal)
     elif isinstance(distribution, ConditionallyNormal):
         density = integrator.for_items(items).mass(Event(EVERYTHING, event.equalities))
-        share = split(as_transformed(distribution, event.equalities), event.region, goal)
+        share = split(
+            as_transformed(distribution, event.equalities, event.region), event.region, goal
+        )
         estimate = product_of([density, share])  # type: ignore[list-item]
     elif mass is not None:
         return mass

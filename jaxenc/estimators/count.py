@@ -23,6 +23,7 @@ from jaxenc.sampling import variates
 LANES = 8
 WORK_PER_CALL = {"cpu": 2**23}  # a fraction of a second, for Ctrl-C; int32 counts cannot overflow
 MOST_EMPTY_CALLS = 20  # before a sampler that gives no valid draw has failed
+MOST_KERNELS = 4  # each takes as long to compile as a few million draws
 Counts = NDArray[np.int64]
 
 
@@ -40,6 +41,13 @@ def count(
     estimator. With `both_sides`, complements are to reach the precision too.
     """
     if isinstance(distribution, Narrowable):
+        if _are_cheaper_apart(distribution, regions):
+            options = {"worth": worth, "both_sides": both_sides}
+            goals = map(goal.with_stream, range(len(regions)))
+            return [
+                count(distribution, [r], g, **options)[0]
+                for r, g in zip(regions, goals, strict=True)
+            ]
         distribution = distribution.narrow(regions)
     distribution, size = sampler_of(distribution), size_of(distribution)
     lanes = 1 if size == 1 else LANES
@@ -54,6 +62,14 @@ def count(
     source = object()
     flags = np.where(converged, 0, Flag.NOT_CONVERGED)
     return [mass_of_hits(row, draws, times, source, flags) for row in hits.swapaxes(0, 1)]
+
+
+def _are_cheaper_apart(distribution: Narrowable, regions: Sequence[Region]) -> bool:
+    """Together, regions on different factors of a table need all the cells of their product."""
+    if not 1 < len(regions) <= MOST_KERNELS:
+        return False
+    apart = sum(work_of(distribution.narrow([region])) for region in regions)
+    return 4 * apart < work_of(distribution.narrow(regions))
 
 
 def mass_of_hits(

@@ -86,7 +86,7 @@ class Integrator:
         region, neglected = event.region, None
         if isinstance(region, AnyOf) and len(region.parts) > 8 and not event.equalities:
             region, neglected = self._without_negligible(region)
-        if not event.equalities and _is_disjoint_union(region):
+        if not event.equalities and isinstance(region, AnyOf) and _is_disjoint_union(region):
             pieces: Any = [tuple(constraints_of(part)) for part in _disjuncts(region)]
         elif (pieces := disjoint_pieces(region, MOST_PIECES, event.equalities)) is None:
             return None
@@ -160,7 +160,7 @@ class Integrator:
 
     def _within_support(self, constraints: Rows, equalities: Rows) -> Mass | None:
         support = self.distribution.support()
-        part = self._unrestricted._conjunction((*constraints, *support), equalities)
+        part = self._unrestricted._union(Event(AllOf((*constraints, *support)), equalities))
         whole = self._unrestricted._conjunction(support, ())
         return part and whole and replace(part, log=part.log - whole.log)
 

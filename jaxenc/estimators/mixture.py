@@ -4,22 +4,16 @@ A region that the data contradict has its mass at larger variances than the post
 proposal is fitted anew to each integrand.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxenc.batch import in_lanes, map_items, put, size_of, stack, take
-from jaxenc.distributions.base import Conditional, ConditionallyNormal, Projectable, Transformed
-from jaxenc.distributions.bounded import Boxed
-from jaxenc.distributions.vectors import Deviations, deviations_of, times
-from jaxenc.errors import InputError
-from jaxenc.estimators.rows import Rows
+from jaxenc.distributions.base import Conditional, ConditionallyNormal, Projectable
 from jaxenc.estimators.uncertain import Floats
-from jaxenc.hypotheses.region import Constraint
 from jaxenc.sampling import sobol
 from jaxenc.sampling.numerics import power_of_two_within
 
@@ -180,60 +174,3 @@ def posterior_proposal(distribution: ConditionallyNormal, rng: np.random.Generat
         return log_density(take(distribution, items), values, lanes_for(distribution))
 
     return adapt(guess, log_integrand, nodes_for(distribution, guess.centre.shape[1]), rng)
-
-
-class Reparameterised(NamedTuple):
-    """A conditionally normal distribution, within some equalities, as a `Transformed` one."""
-
-    distribution: Any
-    proposal: Proposal
-    matrix: Any  # (equalities, parameters)
-    values: Any
-
-    @property
-    def latent_size(self) -> int:
-        return self.proposal.centre.shape[-1] + self.matrix.shape[-1]
-
-    @property
-    def work(self) -> float:
-        return given_work(self.distribution)
-
-    def from_latent(self, latent: Array) -> tuple[Deviations, Array]:
-        rank = len(self.proposal.centre)
-        _, centre, typical = self.distribution.given(self.proposal.centre)
-        scale = deviations_of(typical)
-
-        def one(point: Array) -> tuple[Array, Array]:
-            nuisance, log_proposal = self.proposal.transform(point[None, :rank])
-            log_weight, mean, factor = self.distribution.given(nuisance[0])
-            normals = point[rank:]
-            if len(self.matrix):
-                rows = times(factor.T, self.matrix.T).T
-                root = jnp.linalg.cholesky(rows @ rows.T)
-                unit = jax.scipy.linalg.solve_triangular(root, rows, lower=True)
-                gap = jax.scipy.linalg.solve_triangular(
-                    root, self.values - self.matrix @ mean, lower=True
-                )
-                normals += (gap - unit @ normals) @ unit
-                log_weight -= gap @ gap / 2 + jnp.log(jnp.diagonal(root)).sum()
-            deviations = (mean - centre + times(factor, normals[:, None])[:, 0]) / scale
-            return deviations, jnp.nan_to_num(log_weight - log_proposal[0], nan=-jnp.inf)
-
-        deviations, log_weights = each_node(one, self.distribution, latent.T.astype(jnp.float64))
-        return Deviations(centre, scale, deviations.T.astype(latent.dtype)), log_weights
-
-
-def as_transformed(distribution: Any, equalities: Sequence[Constraint] = ()) -> Transformed:
-    if isinstance(distribution, Boxed):
-        return Boxed(as_transformed(distribution.base, equalities), distribution.box)
-    if isinstance(distribution, Transformed) and not equalities:
-        return distribution
-    if not isinstance(distribution, ConditionallyNormal):
-        raise InputError(
-            f"Vectors cannot be drawn within the equality {equalities[0].text!r} in this model. "
-            "Write a range instead, such as abs(a - b) < 0.05."
-        )
-    proposal = posterior_proposal(distribution, np.random.default_rng(0))
-    size, rows = size_of(distribution), Rows.of((), equalities, distribution.parameter_count)
-    matrix, values = (np.repeat(part[None], size, axis=0) for part in (rows.matrix, rows.lower))
-    return Reparameterised(distribution, proposal, matrix, values)

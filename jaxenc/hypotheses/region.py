@@ -8,7 +8,7 @@ is hashable, and can be a static argument of compiled code.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 
@@ -98,6 +98,11 @@ def leaves_of(form: Affine) -> Iterator[Parameter | Share]:
                 yield from leaves_of(argument)
         else:
             yield variable
+
+
+def parameters_in(constraints: Sequence[Constraint]) -> list[int]:
+    leaves = (leaf for constraint in constraints for leaf in leaves_of(constraint.form))
+    return sorted({leaf.index for leaf in leaves if isinstance(leaf, Parameter)})
 
 
 def is_linear(constraint: Constraint) -> bool:

@@ -18,7 +18,7 @@ from jaxenc.distributions.normal_posterior import NormalPosterior
 from jaxenc.distributions.separate_variances import SeparateVariances
 from jaxenc.errors import InputError, require_choice, require_number
 from jaxenc.estimators.uncertain import Floats
-from jaxenc.hypotheses.region import Hypothesis
+from jaxenc.hypotheses.region import Hypothesis, parameters_in
 from jaxenc.hypotheses.vocabulary import Vocabulary
 from jaxenc.models.base import Encompassing
 from jaxenc.models.normal_model import NormalModel, positive_or, residual_variance
@@ -26,7 +26,6 @@ from jaxenc.models.normal_prior import (
     NormalPrior,
     all_constraints,
     coefficient_prior,
-    parameters_in,
 )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxenc.data.rows import Rows
 from jaxenc.errors import InputError, require_whole
 from jaxenc.estimators.chains import draw
-from jaxenc.estimators.mixture import as_transformed
+from jaxenc.estimators.latent import as_transformed
 from jaxenc.estimators.uncertain import Floats
 from jaxenc.hypotheses.parse import parse
 from jaxenc.hypotheses.region import Hypothesis

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxenc.data.design import INTERCEPT, Coefficients
+from jaxenc.data.design import Coefficients
 from jaxenc.distributions.gaussian import Gaussian
 from jaxenc.errors import InputError, near_matches, require_number
 from jaxenc.estimators.uncertain import Floats
@@ -19,7 +19,7 @@ from jaxenc.hypotheses.region import (
     Parameter,
     constraints_of,
     is_linear,
-    leaves_of,
+    parameters_in,
 )
 
 Z_99 = 2.5758293035489004  # the half-width of a 99% interval
@@ -91,9 +91,9 @@ def coefficient_prior(
             centre = (low + high) / 2 if centre is None else centre
         spread_about = (low + high) / 2 if alone else centre
         default = np.maximum(_covering(spread_about, low, high), unit_variance)
-        if group == [INTERCEPT] and size > 1 and members[0] not in named:
-            # Far from the covariates' origin, a firm intercept would pin the slopes down.
-            default = np.maximum(default, (VAGUE * errors[:, members[0]]) ** 2)
+        if len(names) > 1 and not np.isin(members, named).any():
+            # A firm prior on its own estimate would pin down whatever a term is correlated with.
+            default = np.maximum(default, (VAGUE * errors[:, members] * spreads).max(axis=1) ** 2)
 
         for term in group:
             own = np.flatnonzero(terms == term)
@@ -133,11 +133,6 @@ def prior_class(prior: Gaussian) -> Callable[[Parameter], Hashable]:
 
 def all_constraints(hypotheses: Sequence[Hypothesis]) -> list[Constraint]:
     return list({c: None for h in hypotheses for c in (*h.equalities, *constraints_of(h.region))})
-
-
-def parameters_in(constraints: Sequence[Constraint]) -> list[int]:
-    leaves = (leaf for constraint in constraints for leaf in leaves_of(constraint.form))
-    return sorted({leaf.index for leaf in leaves if isinstance(leaf, Parameter)})
 
 
 def _by_term(name: str, value: ByTerm, terms: list[str]) -> dict[str, float]:

@@ -40,12 +40,13 @@ def kept(value: Array) -> Array:
 
 def uniform(key: Array, shape: Shape) -> Array:
     """Float32 in (0, 1], with 31 bits of resolution near 0."""
-    words = _stored(lambda: (jax.random.bits(key, shape, jnp.uint32) >> 1).astype(jnp.int32))
-    return (words.astype(jnp.float32) + 0.5) * 2.0**-31
+    words = (jax.random.bits(key, shape, jnp.uint32) >> 1).astype(jnp.int32)
+    return kept((words.astype(jnp.float32) + 0.5) * 2.0**-31)
 
 
 def normal(key: Array, shape: Shape) -> Array:
     """Standard normal, float32, by Box-Muller. The radius has 40 bits, and so reaches 7.5."""
+    assert jax.config.jax_enable_x64, "without it, JAX would cut the words to 32 bits"
     rows, *rest = shape or (1,)
     pairs = (-(-rows // 2), *rest)
     words = _stored(lambda: jax.random.bits(key, (math.prod(pairs),), jnp.uint64)).reshape(pairs)

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from jaxenc.batch import take
+from jaxenc.batch import in_any_item, take
 from jaxenc.distributions.base import Start
 from jaxenc.distributions.dirichlet_atoms import Atoms, Cells, distinct_constraints, expand
 from jaxenc.distributions.dirichlet_vectors import DrawnGammas, LogGammas
@@ -58,7 +58,7 @@ class Dirichlet:
         return Start((), jnp.isfinite(self.shape).all(), jnp.ones(()))
 
     def step(self, key: Array, state: Any, chains: int) -> tuple[Any, DrawnGammas, Array]:
-        in_logs = sampling.in_any_item(sampling.needs_logs(self.shape))
+        in_logs = in_any_item(sampling.needs_logs(self.shape))
         draws, valid = sampling.draw_gammas(key, self.shape, chains, in_logs)
         return state, DrawnGammas(self.atoms, self.constraints, draws, self.shape, in_logs), valid
 

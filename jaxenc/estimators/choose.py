@@ -13,6 +13,7 @@ from jaxenc.estimators.base import Event, Flag, Goal, Mass, SelfMeasuring, produ
 from jaxenc.estimators.count import count
 from jaxenc.estimators.integrate import Integrator, independent_factors
 from jaxenc.estimators.latent import as_transformed
+from jaxenc.estimators.splitting import split
 from jaxenc.hypotheses.feasibility import is_empty
 from jaxenc.hypotheses.region import EVERYTHING, complement
 
@@ -103,8 +104,6 @@ def _split_if_short(
         items = items[mass.falls_short(tolerance) & (mass.flags & Flag.NOT_CONVERGED == 0)]
         if not len(items) or (event.equalities and event.region == EVERYTHING):
             return mass
-    from jaxenc.estimators.splitting import split
-
     distribution = take(integrator.distribution, items)
     if not event.equalities:
         estimate = split(as_transformed(distribution, only=event.region), event.region, goal)

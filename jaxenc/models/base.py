@@ -11,13 +11,12 @@ from jaxenc.data.rows import Rows
 from jaxenc.errors import InputError, require_whole
 from jaxenc.estimators.chains import draw
 from jaxenc.estimators.latent import as_transformed
+from jaxenc.estimators.splitting import particles
 from jaxenc.estimators.uncertain import Floats
-from jaxenc.hypotheses.parse import parse
+from jaxenc.hypotheses.parse import Hypotheses, parse
 from jaxenc.hypotheses.region import Hypothesis
 from jaxenc.hypotheses.vocabulary import Vocabulary
 from jaxenc.models.summary import Summary, summarise, values_of
-
-Hypotheses = str | Sequence[str] | Mapping[str, str]
 
 
 class Encompassing(NamedTuple):
@@ -107,8 +106,6 @@ class Model(ABC):
             return draw(single, n, entropy)
         if not within.equalities and len(vectors := draw(single, n, entropy, within.region)) == n:
             return vectors
-        from jaxenc.estimators.splitting import particles
-
         return particles(as_transformed(single, within.equalities), within.region, entropy, n)
 
 

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.custom_batching import custom_vmap
 from jax.scipy.special import log_ndtr
 
+from jaxenc.batch import in_any_item
 from jaxenc.sampling import variates
 from jaxenc.sampling.sums import sum_of_rows
 
@@ -14,17 +14,6 @@ from jaxenc.sampling.sums import sum_of_rows
 PLAIN_SHAPES = (0.3, 1e6)
 FEW_ROWS = 12  # up to here, dropping a vector with a rejected row is cheaper than retrying
 MOST_ROUNDS = 6
-
-
-@custom_vmap
-def in_any_item(flag: Array) -> Array:
-    """One flag for a whole batch, so that under `vmap` a `cond` still runs only one branch."""
-    return flag
-
-
-@in_any_item.def_vmap
-def _over_batch(size: int, is_batched: list[bool], flags: Array) -> tuple[Array, bool]:
-    return in_any_item(flags.any()), False
 
 
 def needs_logs(shape: Array) -> Array:

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 @lru_cache(maxsize=64)
 def words(dimensions: int, block: int, size: int) -> NDArray[np.uint32]:
     """The (size, dimensions) points in one block of a fixed sequence; `size` is a power of 2."""
-    if not dimensions:
-        return np.zeros((size, 0), np.uint32)
+    if dimensions < 2:  # the first dimension counts backwards in binary, and spares a slow import
+        index, bits = np.arange(block * size, (block + 1) * size, dtype=np.uint32), np.arange(32)
+        mirrored = ((index[:, None] >> bits & 1) << bits[::-1]).sum(axis=1).astype(np.uint32)
+        return mirrored[:, None][:, :dimensions]
     from scipy.stats.qmc import Sobol
 
     sequence = Sobol(dimensions, rng=0)

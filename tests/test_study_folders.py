@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +14,7 @@ import polars as pl
 import pytest
 
 import jaxenc as je
-from jaxenc.studies import run
+from jaxenc.studies import run, workers
 
 STUDY = {
     "model": "icc",
@@ -267,3 +268,11 @@ def test_a_malformed_scheduler_address_makes_no_client(monkeypatch, tmp_path):
     with pytest.raises(je.InputError, match="HOST:PORT"):
         je.run_study(SMALL, tmp_path / "results", executor="no-port")
     assert not any(tmp_path.iterdir())
+
+
+def test_a_slow_chunk_does_not_keep_the_caller_waiting(monkeypatch):
+    """The chunk ends only once the caller has had its turn."""
+    ticked = threading.Event()
+    monkeypatch.setattr(workers, "compute", lambda task: ticked.wait(60))
+    with ThreadPoolExecutor(1) as pool:
+        assert list(workers.results(pool, [workers.Task(None, None, False)], ticked.set)) == [True]

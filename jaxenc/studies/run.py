@@ -91,7 +91,10 @@ def run(
         finished = folder.finished(recipes, study.replicates)
         work = _length(division.left(finished))
         tasks = (Task(recipes[chunk.cell], chunk, detailed) for chunk in division.left(finished))
-        with _reporter(work, progress) as report, closing(results(pool, tasks)) as arrivals:
+        with (
+            _reporter(work, progress) as report,
+            closing(results(pool, tasks, lambda: report(0))) as arrivals,
+        ):
             for chunk, tally, details in arrivals:
                 folder.save(chunk, tally, details)
                 report(_length([chunk]))
@@ -149,7 +152,7 @@ def _reporter(total: int, shown: bool) -> Iterator[Callable[[int], None]]:
         done, now = done + replicates, time.monotonic()
         if shown:
             bar(done / total)
-        if logged and now >= next_line:
+        if logged and replicates and now >= next_line:
             left = timedelta(seconds=round((now - started) * (total / done - 1)))
             print(f"{done:,} of {total:,} replicates, {left} remaining", file=sys.stderr)
             next_line = now + LOG_INTERVAL

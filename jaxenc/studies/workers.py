@@ -4,7 +4,7 @@ import io
 import itertools
 import os
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import (
     FIRST_COMPLETED,
     CancelledError,
@@ -31,6 +31,7 @@ from jaxenc.studies.tally import Tally, selection
 
 # The host's share of the work holds Python's lock, so more threads than this gain nothing.
 MOST_THREADS = 8
+TICK = 0.5  # seconds
 TASKS_IN_FLIGHT, DETAILED_TASKS_IN_FLIGHT = 1024, 64
 DETAILS = ("log_complexity", "log_fit", "log_bf", "log_bf_se", "probability", "probability_se")
 
@@ -93,8 +94,13 @@ def open_executor(executor: Any) -> Iterator[Executor]:
         yield executor
 
 
-def results(executor: Executor, tasks: Iterable[Task]) -> Generator[Done, None, None]:
-    """In the order in which they finish, with a bounded number of tasks submitted."""
+def results(
+    executor: Executor, tasks: Iterable[Task], tick: Callable[[], None]
+) -> Generator[Done, None, None]:
+    """In the order in which they finish, with a bounded number of tasks submitted.
+
+    The wait is cut short now and then, for `tick` and because an endless one can miss Ctrl-C.
+    """
     waiting = iter(tasks)
     running: set[Future[Done]] = set()
     try:
@@ -105,7 +111,9 @@ def results(executor: Executor, tasks: Iterable[Task]) -> Generator[Done, None, 
                     break
             if not running:
                 return
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
+            while not (done := wait(running, TICK, FIRST_COMPLETED).done):
+                tick()
+            for future in done:
                 running.remove(future)
                 yield future.result()
     finally:

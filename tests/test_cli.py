@@ -159,6 +159,12 @@ def test_notices_go_to_standard_error(run):
     assert "left out" not in out
 
 
+def test_listing_the_parameters_points_out_a_doubtful_level(run, tmp_path):
+    (tmp_path / "data.csv").write_text("g,y\na,1\na,2\nNA,3\n")
+    _, out, err = run("parameters", "anova", "data.csv", "y ~ g")
+    assert "g[NA]" in out and "taken as a level" in err
+
+
 def test_options_for_reading(as_json, tmp_path):
     (tmp_path / "old.csv").write_text("g;y\né;1,100\né;1,300\nb;2,100\nb;2,400\n", "cp1252")
     words = ["anova", "old.csv", "y ~ g", "-H", "é < b", "--encoding", "cp1252", "--decimal", ","]

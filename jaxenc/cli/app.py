@@ -60,7 +60,7 @@ def parameters(
 ) -> None:
     output.check(source.data)
     model = source.build()
-    output.write(model.summary(hypothesis, seed=seed))
+    output.write(model.summary(hypothesis, seed=seed), *model.notices, *model.rows.notices)
     if output.plot:
         je.plot_posterior(model, output.plot, hypotheses=hypothesis, seed=seed)
 

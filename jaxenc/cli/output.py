@@ -72,7 +72,7 @@ class Output:
 
             check_target(self.plot)
 
-    def write(self, result: Any) -> None:
+    def write(self, result: Any, *notices: str) -> None:
         from jaxenc.reports.document import printable
 
         text = self._formatted(result)
@@ -80,7 +80,7 @@ class Output:
             self.output.write_text(text, "utf-8")
         else:
             print(text, end="", flush=True)
-        for notice in getattr(result, "notices", ()):
+        for notice in (*getattr(result, "notices", ()), *notices):
             print(f"Note: {printable(notice)}", file=sys.stderr)
 
     def show(self, result: Any) -> None:

@@ -27,7 +27,7 @@ def require_choice(name: str, value: object, choices: Collection[str | None]) ->
 
 
 def require_number(name: str, value: object, *, positive: bool = False) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < math.inf:
+    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < math.inf:  # type: ignore[operator]
         raise InputError(f"{name} is {value!r}; it must be a finite number.")
     if positive and value <= 0:
         raise InputError(f"{name} is {value!r}; it must be greater than 0.")

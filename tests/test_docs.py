@@ -18,7 +18,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def blocks(page, language):
-    """Those marked `bash` set up, test or time a checkout; those marked `text` are not code to run."""
+    """Not run: `bash` blocks, which set up, test or time a checkout, and `text` blocks."""
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 

@@ -26,15 +26,15 @@ def combine(
 
     The studies may have different models, each with its own wording of the hypotheses.
     """
-    results = [results] if isinstance(results, Comparison) else list(results)
+    results = list(results)
     if not results or not all(isinstance(result, Comparison) for result in results):
         raise InputError("combine takes a list of the results of compare.")
     names = results[0].names
     for result in results:
         if set(result.names) != set(names):
             raise InputError(
-                f"One study has the rows {', '.join(names)}, and another {', '.join(result.names)}. "
-                "Give the hypotheses the same names, and the studies the same baseline."
+                f"One study has the rows {', '.join(names)}, and another "
+                f"{', '.join(result.names)}. Give them the same names and the same baseline."
             )
     studies = [[result[name] for result in results] for name in names]
     products = [{log: _product(rows, log, results) for log in LOGS} for rows in studies]

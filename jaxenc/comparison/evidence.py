@@ -163,10 +163,10 @@ def _evidence(
         failed |= np.isnan(table([mass.log.value for mass in kind])).any(axis=1)
 
     logs = [[mass.log for mass in kind] for kind in masses]
-    fields = {}
-    for name, kind in zip(ESTIMATES, [*logs, probabilities(logs[2], log_odds)], strict=True):
-        values = np.where(failed[:, None], np.nan, table([each.value for each in kind]))
-        errors = table([each.error for each in kind])
+    fields: dict[str, Any] = {}
+    for name, column in zip(ESTIMATES, [*logs, probabilities(logs[2], log_odds)], strict=True):
+        values = np.where(failed[:, None], np.nan, table([each.value for each in column]))
+        errors = table([each.error for each in column])
         fields |= {name: values, f"{name}_se": np.where(np.isnan(values), np.nan, errors)}
     return Evidence(
         rows,

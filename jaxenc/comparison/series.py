@@ -215,7 +215,7 @@ def _joined(batch: list[Encompassing]) -> Encompassing:
 
 def _flattened(settings: dict[str, Any]) -> dict[str, Any]:
     """One column for each field, or for each term of a field that is set by term."""
-    columns = {}
+    columns: dict[str, Any] = {}
     for name, value in settings.items():
         by_term = value if isinstance(value, dict) else None
         columns |= {f"{name}[{t}]": v for t, v in by_term.items()} if by_term else {name: value}

@@ -24,7 +24,7 @@ class Vectors(Protocol):
 
 class Start(NamedTuple):
     state: Any
-    converged: Array
+    converged: Array | bool
     autocorrelation_time: Array  # sweeps for each effective draw, at worst; 1 for direct draws
 
 
@@ -56,9 +56,9 @@ def sampler_of(distribution: Any) -> Sampler:
 class Conditional(NamedTuple):
     """Normal parameters, with covariance `factor @ factor.T`, at one value of the nuisance."""
 
-    log_density: Array  # of the nuisance, with the parameters integrated out, up to a constant
-    mean: Array
-    factor: Array  # a vector if it is diagonal
+    log_density: Any  # of the nuisance, with the parameters integrated out, up to a constant
+    mean: Any
+    factor: Any  # a vector if it is diagonal
 
 
 @runtime_checkable

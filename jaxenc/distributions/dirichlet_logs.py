@@ -10,7 +10,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -84,7 +84,7 @@ def _fold(
 ) -> Array:
     """Reduce each column of `index`. On a CPU this is many times faster than a gather and a sum."""
 
-    def take_in(total: Array, rows: Array) -> tuple[Array, None]:
+    def take_in(total: Array, rows: Any) -> tuple[Array, None]:
         return combine(total, term(values.at[rows].get(mode="promise_in_bounds"))), None
 
     unroll = True if len(index) <= UNROLLED else 1

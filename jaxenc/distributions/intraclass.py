@@ -73,7 +73,7 @@ class Correlation:
     def scan(self) -> np.ndarray:
         # Two groups give one mode. More can give several, but the likelihood is concave where
         # every group's variance is either constant or proportional to exp(u).
-        inner = np.linspace(-24, 24, 97) if len(self.df) > 2 else []
+        inner = np.linspace(-24, 24, 97) if len(self.df) > 2 else np.empty(0)
         return np.array([-128.0, *inner, 128.0])
 
     def rises(self, u: Array) -> Array:

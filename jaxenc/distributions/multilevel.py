@@ -218,7 +218,9 @@ class MultilevelPosterior(NamedTuple):
     def _variances(self, nuisance: Array) -> Variances:
         q = len(self.prior.random_scale)
         log_variances = nuisance[_positions(q).diagonal()]
-        slopes = np.tri(q, k=-1)[..., None] * nuisance[_positions(q)] * self._spreads(log_variances)
+        slopes: Any = (
+            np.tri(q, k=-1)[..., None] * nuisance[_positions(q)] * self._spreads(log_variances)
+        )
         root = small.identity_like(slopes) * jnp.exp(-log_variances / 2) - slopes
         return Variances(jnp.exp(nuisance[0]), root)
 

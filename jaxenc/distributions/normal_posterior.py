@@ -221,4 +221,9 @@ class MixedNormalFamily(NamedTuple):
         centres = project(values, 1 / variances)
         at_nodes = own(*posterior.coordinates(xp.exp(grid)))
         layout = normal_layout(*at_nodes, centres, xp.sqrt(variances), reach)
+        # With very few degrees of freedom, the largest variances spill over the ends of the grid.
+        span = (layout.highest - layout.lowest)[:, None] * layout.unit
+        room = xp.min(span**2 / at_nodes[1], axis=0)
+        shares = xp.exp(log_weights - log_weights.max(axis=0))
+        error += xp.sum(shares / (1 + room / 64) ** 8, axis=0) / shares.sum(axis=0)
         return layout._replace(log_weights=log_weights - log_total, weight_error=error)

@@ -84,7 +84,7 @@ class SeparateVariances(NamedTuple):
         return StudentFamily(self.groups).members(index)
 
     def start(self, key: Array, chains: int) -> Start:
-        """Half the chains start at the data and half at the prior, in case each has its own peak."""
+        """Half the chains start at the data and half at the prior, in case each has a peak."""
         groups = self.groups
         spread = 1 + groups.weight * groups.target**2 * (jnp.arange(chains) % 2)
         state = spread / groups.df[:, None], jnp.zeros(chains)
@@ -130,6 +130,10 @@ class StudentDensity(NamedTuple):
 class StudentFamily(NamedTuple):
     groups: NormalPosterior
 
+    @property
+    def has_heavy_tails(self) -> bool:
+        return True
+
     def members(self, index: np.ndarray) -> "StudentFamily":
         return StudentFamily(take(self.groups, (slice(None), index)))
 
@@ -137,7 +141,9 @@ class StudentFamily(NamedTuple):
         xp = library_of(self.groups.df)
         prior_mean, basis, weight, target, df = self.groups
         df = df[:, None]
-        apart = NormalPosterior(*(part.swapaxes(0, 1) for part in self.groups[:4]), self.groups.df)
+        apart = NormalPosterior._make(
+            [*(p.swapaxes(0, 1) for p in self.groups[:4]), self.groups.df]
+        )
         log_total, error = log_trapezoid(apart.marginal(4 * nodes, reach)[1])
         unit = basis[0, 0] / xp.sqrt(1 + weight[0, 0] * df[0, 0])
         basis, prior_mean = basis / unit, (prior_mean - prior_mean[0] - basis[0] * target[0]) / unit

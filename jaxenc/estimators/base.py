@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntFlag
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -65,7 +65,7 @@ class Mass:
     flags: NDArray[np.int64]
 
     @staticmethod
-    def of(log: Uncertain, method: int, draws: ArrayLike = 0, flags: ArrayLike = 0) -> Mass:
+    def of(log: Uncertain, method: int, draws: Any = 0, flags: Any = 0) -> Mass:
         zeros = np.zeros(len(log.value), np.int64)
         return Mass(log, zeros + int(method), zeros + draws, zeros + flags)
 
@@ -96,7 +96,9 @@ class Mass:
             error[np.isnan(mass.log.value) | np.isnan(error)] = np.inf
             return error + 10 * (mass.flags != 0)
 
-        better = np.flatnonzero(doubt(other) <= doubt(self)[items])
+        both_bounded = (other.flags == Flag.UPPER_BOUND) & (self.flags[items] == Flag.UPPER_BOUND)
+        tighter = other.log.value < self.log.value[items]
+        better = np.flatnonzero(np.where(both_bounded, tighter, doubt(other) <= doubt(self)[items]))
         return self.replace_items(items[better], other.of_items(better))
 
     def replace_items(self, items: NDArray[np.intp], other: Mass) -> Mass:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -47,9 +47,9 @@ def chains_for(batch: Sampler) -> tuple[int, int]:
     return total // chains, chains
 
 
-def side_by_side(function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
+def side_by_side(function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
     """`map` on threads, each of which inherits the caller's JAX settings."""
-    device = jax.config.jax_default_device
+    device = jax.default_device.value
 
     def call(*parts: Any) -> Any:
         with jax.enable_x64(True), jax.default_device(device):

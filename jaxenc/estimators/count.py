@@ -42,7 +42,7 @@ def count(
     """
     if isinstance(distribution, Narrowable):
         if _are_cheaper_apart(distribution, regions):
-            options = {"worth": worth, "both_sides": both_sides}
+            options: dict[str, Any] = {"worth": worth, "both_sides": both_sides}
             goals = map(goal.with_stream, range(len(regions)))
             return [
                 count(distribution, [r], g, **options)[0]

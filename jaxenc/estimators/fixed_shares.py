@@ -55,7 +55,7 @@ def _put_in(rows: Rows, values: dict[Share, float]) -> tuple[Constraint, ...]:
     result = []
     for row in rows:
         free = tuple(term for term in row.form.terms if term[0] not in values)
-        known = sum(w * values[share] for share, w in row.form.terms if share in values)  # type: ignore[index]
+        known = sum(w * values[share] for share, w in row.form.terms if share in values)
         result += [Constraint(Affine(free, row.form.constant + known), row.text)] * bool(free)
     return tuple(result)
 

@@ -111,7 +111,9 @@ def _clusters(
 def cholesky(covariance: Floats) -> Floats:
     """A factor that exists also for points that lie in a plane, to within rounding."""
     identity = np.eye(covariance.shape[-1])
-    return np.linalg.cholesky(covariance + identity * (1e-13 * covariance + 1e-200))
+    return np.asarray(
+        np.linalg.cholesky(covariance + identity * (1e-13 * covariance + 1e-200)), float
+    )
 
 
 def squared_norms(points: Floats) -> Floats:
@@ -129,6 +131,12 @@ class Importance:
     The draws alone cannot show what the mixture misses, such as the ends of a curved ridge. The
     `witnesses`, points that follow the integrand and were found by other means, can.
     """
+
+    _mixture: Mixture
+    _draws: int
+    _log_sums: Floats
+    _heaviest: float
+    _witness_weights: Floats
 
     def __init__(
         self,

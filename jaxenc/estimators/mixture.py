@@ -163,7 +163,13 @@ def _rows_given(distribution: Projectable, matrix: Array, nuisance: Array) -> Co
 
 def log_density(batch: ConditionallyNormal, nuisance: Floats, lanes: int) -> Floats:
     no_rows = np.zeros((len(nuisance), 0, batch.parameter_count))
-    return in_lanes(lambda *parts: conditionals(*parts, False)[0], lanes, batch, no_rows, nuisance)
+    return in_lanes(
+        lambda some, rows, values: conditionals(some, rows, values, False).log_density,
+        lanes,
+        batch,
+        no_rows,
+        nuisance,
+    )
 
 
 def posterior_proposal(distribution: ConditionallyNormal, rng: np.random.Generator) -> Proposal:

@@ -98,7 +98,7 @@ class Piece:
         # The wider the runs spread, the more of them it takes to see their upper tail.
         is_enough = runs >= ENOUGH_RUNS * (1 + expected) ** 2
         return math.sqrt(
-            (observed if is_enough else max(observed, expected * (1 + expected))) / runs
+            (observed if is_enough else np.maximum(observed, expected * (1 + expected))) / runs
         )
 
     @property

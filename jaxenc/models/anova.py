@@ -258,7 +258,7 @@ def _crossed(formula: Formula) -> Formula:
         raise InputError(f"The formula {formula.text!r} has a random term; use Multilevel.")
     if formula.terms and not any(len(term) == len(formula.columns) for term in formula.terms):
         raise InputError(
-            f"Anova has a mean for each cell, so write {' * '.join(formula.columns)!r}. For effects "
-            f"that add up, as in {formula.text!r}, use Linear."
+            f"Anova has a mean for each cell, so write {' * '.join(formula.columns)!r}. For "
+            f"effects that add up, as in {formula.text!r}, use Linear."
         )
     return formula

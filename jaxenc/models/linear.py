@@ -83,8 +83,8 @@ class Linear(NormalModel):
             block = np.column_stack(
                 [self._matrix[first : first + step], outcome[first : first + step]]
             )
-            triangles.append(np.linalg.qr(block, mode="r"))
-        whole = np.linalg.qr(np.vstack(triangles[::-1]), mode="r")[None]
+            triangles.append(_triangle(block))
+        whole = _triangle(np.vstack(triangles[::-1]))[None]
         self.statistics = LeastSquares(
             whole[:, :-1, :-1], whole[:, :-1, -1], whole[:, -1, -1] ** 2, np.array([float(self.n)])
         )
@@ -155,6 +155,10 @@ class Linear(NormalModel):
         total = np.where(unknown, np.nan, df + rows)
         posterior = NormalPosterior.of(normal, root, fitted, df * scale + squares, total)
         return Encompassing(normal, posterior, settings | {"df": df, "scale": scale})
+
+
+def _triangle(matrix: Floats) -> Any:
+    return np.linalg.qr(matrix, mode="r")
 
 
 def _checked(prior: Any) -> NormalPrior:

@@ -155,7 +155,8 @@ def _guess(mode: Fit, places: list[Fit], funnel: Funnel) -> tuple[Floats, Floats
 
 
 def _nuisance_of(place: Fit, mode: Fit, funnel: Funnel) -> Floats:
-    root = np.linalg.inv(np.linalg.qr(np.linalg.solve(mode.root, place.root).mT, mode="r").mT)
+    upper = np.asarray(np.linalg.qr(np.linalg.solve(mode.root, place.root).mT, mode="r"))
+    root = np.linalg.inv(upper.mT)
     pivots = root.diagonal(axis1=1, axis2=2)[..., None]
     slopes = -root * np.sign(pivots) / funnel.spread(pivots**-2, pivots.mT**-2)
     triangle = np.where(np.eye(root.shape[-1]), -np.log(pivots**2), slopes)

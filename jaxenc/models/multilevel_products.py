@@ -33,10 +33,10 @@ def cross_products(
     """Also whether the columns of X, y beside those, and the columns of Z are dependent."""
     shape = np.broadcast_shapes(np.shape(y), np.shape(observed))
     seen = np.broadcast_to(np.asarray(observed, bool), shape)
-    width = _padded(np.max(subject) + 1)  # type: ignore[arg-type]
+    width = _padded(np.max(subject) + 1)
     codes = np.asarray(subject) + width * np.arange(len(seen))[:, None]
 
-    def by_subject(values: NDArray) -> Floats:
+    def by_subject(values: NDArray) -> NDArray:
         return np.bincount(codes.ravel(), values.ravel(), len(seen) * width)
 
     count = np.sign(by_subject(seen)).reshape(-1, width)
@@ -51,7 +51,7 @@ def cross_products(
     # Gram-Schmidt in all subjects at once: each effect is swept out of everything after it.
     q = effects.shape[1]
     swept = [*effects.swapaxes(0, 1), *columns.swapaxes(0, 1)]
-    loadings = np.zeros((len(seen) * width, q, len(swept)))
+    loadings: Floats = np.zeros((len(seen) * width, q, len(swept)))
     for k in range(q):
         length = np.sqrt(by_subject(swept[k] ** 2))
         loadings[:, k, k] = np.where(length > UNSEEN, length, 0)

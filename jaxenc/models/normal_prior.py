@@ -86,9 +86,10 @@ def coefficient_prior(
         alone = len(group) == 1
         if boundary is not None:
             centre = np.full(items, boundary)
+        elif not alone and coefficients.is_slope[members[0]]:
+            centre = np.zeros(items)
         else:
-            centre = np.zeros(items) if not alone and coefficients.is_slope[members[0]] else None
-            centre = (low + high) / 2 if centre is None else centre
+            centre = (low + high) / 2
         spread_about = (low + high) / 2 if alone else centre
         default = np.maximum(_covering(spread_about, low, high), unit_variance)
         if len(names) > 1 and not np.isin(members, named).any():

@@ -1,6 +1,5 @@
 """Random variates without branches, which XLA fuses into the code that uses them."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -46,7 +45,7 @@ def uniform(key: Array, shape: Shape) -> Array:
 
 def normal(key: Array, shape: Shape) -> Array:
     """Standard normal, float32, by Box-Muller. The radius has 40 bits, and so reaches 7.5."""
-    assert jax.config.jax_enable_x64, "without it, JAX would cut the words to 32 bits"
+    assert jax.enable_x64.value, "without it, JAX would cut the words to 32 bits"
     rows, *rest = shape or (1,)
     pairs = (-(-rows // 2), *rest)
     words = _stored(lambda: jax.random.bits(key, (math.prod(pairs),), jnp.uint64)).reshape(pairs)
@@ -60,7 +59,10 @@ def normal(key: Array, shape: Shape) -> Array:
 
 def _sine(t: Array) -> Array:
     """sin(pi t / 2) on [-1, 1], to float32's accuracy, as a polynomial that vectorises."""
-    return t * functools.reduce(lambda total, term: total * t**2 + term, SINE)
+    total = jnp.zeros_like(t)
+    for term in SINE:
+        total = total * t**2 + term
+    return t * total
 
 
 def propose_gamma(shape: Array, z: Array, u: Array) -> tuple[Array, Array]:

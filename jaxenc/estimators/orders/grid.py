@@ -46,7 +46,7 @@ def isotonic(below: Any, real: Any, locations: Any, weights: Any) -> Any:
 
 
 def graded_grid(
-    centres: Any, widths: Any, shares: Any, lowest: Any, highest: Any, points: int
+    points: int, centres: Any, widths: Any, shares: Any, lowest: Any, highest: Any
 ) -> tuple[Any, Any]:
     """Points whose spacing grows with the distance from each (windows, items) centre.
 

@@ -57,7 +57,9 @@ def integrate_order(family: Family, order: Order, precision: float) -> Mass | No
     size = size_of(family)
     log, error = np.full(size, np.nan), np.full(size, np.inf)
     pending = np.arange(size)
-    for rule in RULES[size == 1 or order.is_bounded :]:
+    # Heavy tails give several peaks, on which two coarse grids can agree by chance.
+    first = 2 if getattr(family, "has_heavy_tails", False) else size == 1 or order.is_bounded
+    for rule in RULES[first:]:
         compiled = size >= COMPILED_FROM and rule in COMPILED_RULES
         estimate = _apply(rule, take(family, pending), order, compiled)
         if estimate is None:
@@ -109,7 +111,7 @@ def _integrate(family: Family, program: Program, rule: Rule, points: int, regist
     """The log mass of each item, and its error, from a grid of every other point."""
     xp, project = library_of(program.below), partial(isotonic, program.below, program.real)
     layout = items_last(family).layout(project, rule.nodes, rule.reach)
-    x, fine_enough = graded_grid(*_windows(layout, program, rule.dtype), points)
+    x, fine_enough = graded_grid(points, *_windows(layout, program, rule.dtype))
     x = xp.where(program.descending, x[::-1], x)[:, None]
 
     density = jax.tree.map(lambda part: part[:, None].astype(rule.dtype), layout.density)

@@ -115,7 +115,7 @@ class _Run:
         return Mass.of(log, Method.TILTING, draws, partial * int(Flag.LOWER_BOUND))
 
     def _first_block(self) -> Floats:
-        """The posterior's own proposal is best, as its errors cancel, unless the mass lies apart."""
+        """The posterior's own proposal is best, as its errors cancel, unless the mass is far."""
         terms = self._block(np.arange(self.size), 0)
         flat = terms[::2].reshape(2, self.size, -1)
         with np.errstate(invalid="ignore"):
@@ -130,7 +130,7 @@ class _Run:
         fitted = mixture.adapt(take(self.proposal, items), pilot, self.nodes, self.rng)
         self.proposal, self.moved[items] = put(self.proposal, items, fitted), True
         self.shifts = put(
-            self.shifts, items, take(tuple(map(self._shifts, (self.rank, self.rows))), items)
+            self.shifts, items, take((self._shifts(self.rank), self._shifts(self.rows)), items)
         )
         terms[:, items] = self._block(items, 0)
         return terms

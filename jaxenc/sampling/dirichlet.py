@@ -56,9 +56,13 @@ def _cube_root_excess(key: Array, shape: Array, chains: int) -> Array:
 
     def propose(key: Array) -> Array:
         normal_key, uniform_key = jax.random.split(key)
-        z = variates.normal(normal_key, size)
-        _, accepted = variates.propose_gamma(shape, z, variates.uniform(uniform_key, size))
-        return jnp.where(accepted, z * jax.lax.rsqrt(9 * shape - 3), jnp.nan)
+        excess, log_acceptance = variates.gamma_candidate(
+            shape, variates.kept(variates.normal(normal_key, size))
+        )
+        if len(shape) <= FEW_ROWS:  # the vector stands or falls as a whole, so one uniform will do
+            log_acceptance = variates.kept(sum_of_rows(log_acceptance))
+        accepted = jnp.log(variates.uniform(uniform_key, log_acceptance.shape)) < log_acceptance
+        return jnp.where(accepted, excess, jnp.nan)
 
     def retry(attempt: Array, excess: Array) -> Array:
         return jnp.where(jnp.isnan(excess), propose(jax.random.fold_in(key, attempt)), excess)

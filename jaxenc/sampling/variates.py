@@ -71,10 +71,15 @@ def propose_gamma(shape: Array, z: Array, u: Array) -> tuple[Array, Array]:
     Returns the proposal and whether it is accepted. Acceptance depends on nothing else, so a Gibbs
     step may keep its old value on a rejection, and a count may drop the vector.
     """
+    w, log_acceptance = gamma_candidate(shape, z)
+    return (shape - 1 / 3) * (1 + w) ** 3, jnp.log(u) < log_acceptance
+
+
+def gamma_candidate(shape: Array, z: Array) -> tuple[Array, Array]:
+    """The w that makes (shape - 1/3)(1 + w)^3 a proposal, and the log of its chance to be kept."""
     d = shape - 1 / 3
     w = z * jax.lax.rsqrt(9 * d)
     # log(1 + w) less its first three terms; the series avoids cancellation at large shapes.
     series = w**4 * (-1 / 4 + w * (1 / 5 + w * (-1 / 6 + w * (1 / 7 - w / 8))))
-    direct = jnp.log(jnp.maximum(1 + w, 1e-30)) - w * (1 + w * (-1 / 2 + w / 3))
-    log_acceptance = 3 * d * jnp.where(jnp.abs(w) < 0.125, series, direct)
-    return d * (1 + w) ** 3, (w > -1) & (u < jnp.exp(log_acceptance))
+    direct = jnp.log(jnp.maximum(1 + w, 0)) - w * (1 + w * (-1 / 2 + w / 3))
+    return w, 3 * d * jnp.where(jnp.abs(w) < 0.125, series, direct)

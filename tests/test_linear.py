@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from exact_answers import indicators, log_density_at_zero, log_positive, mixture, one_way
+from scipy import stats
 from support import assert_within_errors
 
 import jaxenc as je
@@ -87,3 +88,16 @@ def test_refusals(data):
         je.Linear(data | {"twice": 2 * data["x1"]}, "y ~ x1 + twice")
     with pytest.raises(je.InputError, match="fits the outcome exactly"):
         je.compare(je.Linear(data | {"y": 3 * data["x1"] + 1}, "y ~ x1"), "x1 > 0")
+
+
+def test_a_collinear_covariate_does_not_pin_down_a_slope():
+    rng = np.random.default_rng(0)
+    x, noise, y = rng.normal(size=(3, 100))
+    matrix = np.column_stack([np.ones(100), x, x + 0.05 * noise])
+    estimates, (squares,), *_ = np.linalg.lstsq(matrix, y)
+    error = np.sqrt(squares / 97 * np.linalg.inv(matrix.T @ matrix)[1, 1])
+    y += (2 * error - estimates[1]) * x
+    model = je.Linear({"y": y, "x": x, "z": matrix[:, 2]}, "y ~ x + z")
+    assert model.sample_posterior(20_000)[:, 1].std() == pytest.approx(error, rel=0.04)
+    # Centred on 0, the slope's own prior can only weaken what the t test says.
+    assert je.compare(model, "x < 0")[0].fit > stats.t.cdf(-2, 97)

@@ -169,3 +169,12 @@ def test_combining_studies(model):
 def test_bad_options_are_refused_by_name(model, options):
     with pytest.raises(je.InputError, match=next(iter(options))):
         je.compare(model, chain(3), **options)
+
+
+def test_of_two_upper_bounds_the_tighter_is_kept(model):
+    text = "g1 * g2 > g3 * g3 + 50"
+    auto, counted = (
+        je.compare(model, text, method=method, max_draws=10_000)[0] for method in ("auto", "count")
+    )
+    assert auto.bounds["log_fit"] == "upper"
+    assert auto.log_fit <= counted.log_fit

@@ -25,7 +25,9 @@ from jaxenc.distributions.gaussian import Gaussian
 from jaxenc.estimators.base import Goal
 from jaxenc.estimators.orders.poset import as_order
 from jaxenc.estimators.orders.quadrature import integrate_order
+from jaxenc.estimators.rows import Rows
 from jaxenc.estimators.tilting.estimate import Tilting
+from jaxenc.estimators.tilting.sequence import take_turns
 from jaxenc.hypotheses.parse import parse
 from jaxenc.hypotheses.region import Affine, Constraint, Parameter, conjuncts
 
@@ -238,3 +240,22 @@ def test_rates_of_large_counts_keep_their_digits_in_a_batch():
     s, f, t, g = tables.T + 1
     truth = special.betaln(s + t, f + g) - special.betaln(s, f) - special.betaln(t, g)
     assert_within_errors(series.values("log_fit")[:, 0], truth, series.values("log_fit_se")[:, 0])
+
+
+def test_the_error_is_truthful_with_one_residual_degree_of_freedom():
+    data = {"y": [5.0, 3.6, 9.9, 8.5], "g": ["g1", "g2", "g3", "g3"]}
+    prior = je.NormalPrior(0, 1e5, 0.01, 5)
+    row, fine = (
+        je.compare(je.Anova(data, "y ~ g", prior), "g1 > g2", precision=precision)[0]
+        for precision in (0.005, 1e-6)
+    )
+    assert_within_errors(row.log_fit, fine.log_fit, row.log_fit_se)
+
+
+def test_the_basis_of_many_rows_is_no_larger_than_their_rank():
+    rng = np.random.default_rng(0)
+    matrix = rng.normal(size=(100, 8)) + 3 * np.eye(8)[0]
+    rows = Rows(matrix, np.zeros(100), np.full(100, np.inf), 0)
+    means = (rng.normal(size=(200, 8)) - 20 * np.eye(8)[0]) @ matrix.T
+    turns = take_turns(rows, means, np.repeat((matrix @ matrix.T)[None], 200, axis=0), 100)
+    assert np.all(turns.rank == 8)

@@ -78,17 +78,19 @@ class _Run:
         self.tilting, self.turns, self.goal = tilting, turns, goal
         self.rng = np.random.default_rng(goal.seed)
         self.size, self.rows = turns.lower.shape
+        _, self.basis, width = turns.bounding.shape
         self.proposal, self.nodes = tilting.proposal, tilting.nodes
         self.rank = self.proposal.centre.shape[1]
         self.moved = np.zeros(self.size, bool)
         self.starts = np.zeros((self.size, self.rows))
-        self.shifts = self._shifts(self.rank), self._shifts(self.rows)
+        self.shifts = self._shifts(self.rank), self._shifts(self.basis)
 
         # The last row is integrated exactly, so a lone one needs no points.
         drawn = int(turns.rank[0] - turns.is_equality[0].sum())
         points = 1024 * min(power_of_two_within(drawn), 8) // self.nodes if drawn > 1 else 1
         self.points = min(points, power_of_two_within((goal.draws or 2**20) / (5 * REPLICATES)))
-        work = 2 * mixture.given_work(tilting.distribution) + self.rows**2 + 4 * self.points * drawn
+        work = 2 * mixture.given_work(tilting.distribution) + self.rows**2 * (1 + self.rows / 64)
+        work += self.points * (4 * drawn + width / 4)
         blocks = np.ceil(goal.draws / self.points) if goal.draws else goal.max_draws / work
         self.most_blocks = max(int(np.ceil(blocks / self.nodes)), 1)
 
@@ -125,12 +127,12 @@ class _Run:
             return terms
 
         def pilot(some: np.ndarray, nuisance: Floats) -> Floats:
-            return self._launch(items[some], nuisance, 0, self._shifts(self.rows)[items[some]])[0]
+            return self._launch(items[some], nuisance, 0, self._shifts(self.basis)[items[some]])[0]
 
         fitted = mixture.adapt(take(self.proposal, items), pilot, self.nodes, self.rng)
         self.proposal, self.moved[items] = put(self.proposal, items, fitted), True
         self.shifts = put(
-            self.shifts, items, take((self._shifts(self.rank), self._shifts(self.rows)), items)
+            self.shifts, items, take((self._shifts(self.rank), self._shifts(self.basis)), items)
         )
         terms[:, items] = self._block(items, 0)
         return terms
@@ -165,8 +167,8 @@ class _Run:
     def _launch(
         self, items: np.ndarray, nuisance: Floats, block: int, shifts: np.ndarray
     ) -> tuple[Floats, Floats, Floats]:
-        points = sobol.words(self.rows, block, self.nodes // REPLICATES * self.points)
-        points, compiled = points.reshape(-1, self.points, self.rows).mT, self.tilting.compiled
+        points = sobol.words(self.basis, block, self.nodes // REPLICATES * self.points)
+        points, compiled = points.reshape(-1, self.points, self.basis).mT, self.tilting.compiled
 
         def launch(distribution: Any, turns: Turns, nuisance: Floats, *rest: Any) -> Any:
             rows = mixture.conditionals(distribution, turns.matrix, nuisance, compiled)

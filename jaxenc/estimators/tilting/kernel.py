@@ -5,6 +5,7 @@ slopes involve only earlier elements. Each element is drawn within the bounds th
 leave it, from a normal shifted by a tilt that anticipates the later constraints.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -31,13 +32,15 @@ class Triangle(NamedTuple):
 def integrate(rows: Conditional, turns: Turns, start: Any, shifts: Any, points: Any) -> tuple:
     """At each node: the logs of its mean weight and of its part in their squares, and a `start`.
 
-    Each replicate has its own (items, replicates, rows) shifts of the (nodes of a replicate, rows,
-    points) words.
+    Each replicate has its own (items, replicates, basis) shifts of the (nodes of a replicate,
+    basis, points) words.
     """
     xp = library_of(start)
     triangle = triangulate(turns, rows)
     tilt, location = find_tilt(turns, triangle, start[:, None] + 0 * triangle.lower)
-    uniforms = sobol.uniforms(points, shifts[:, :, None, :, None]).reshape(*tilt.shape, -1)
+    uniforms = sobol.uniforms(points, shifts[:, :, None, :, None]).reshape(
+        *tilt.shape[:2], *points.shape[1:]
+    )
     logs = log_weights(turns, triangle, tilt, uniforms) - np.log(points.shape[-1])
     top = xp.maximum(logs.max(axis=2), -1e300)
     weights = xp.exp(logs - top[..., None])
@@ -104,18 +107,22 @@ def find_tilt(turns: Turns, triangle: Triangle, start: Any) -> tuple[Any, Any]:
 
 
 def log_weights(turns: Turns, triangle: Triangle, tilt: Any, uniforms: Any) -> Any:
-    """Weights, whose mean is the mass, from (items, nodes, rows, points) uniforms."""
-    xp = library_of(tilt)
+    """Weights, whose mean is the mass, from (items, nodes, basis, points) uniforms."""
+    xp, (_, basis, width) = library_of(tilt), turns.bounding.shape
+    parts = triangle.slopes[..., :basis], triangle.lower[..., None], triangle.upper[..., None]
+
+    def bounds(count: int, turn: Any, z: Any) -> tuple[Any, Any]:
+        rows = turns.bounding[:, None, turn, :count, None]
+        slopes, lower, upper = (xp.take_along_axis(part, rows, axis=2) for part in parts)
+        used = slopes @ z
+        return (lower - used).max(axis=2), (upper - used).min(axis=2)
 
     def draw(turn: Any, carry: tuple[Any, Any]) -> tuple[Any, Any]:
         z, log_weight = carry
-        rows, shift = turns.bounding[:, None, turn, :, None], tilt[..., turn, None]
-        slopes, lower, upper = (
-            xp.take_along_axis(part, rows, axis=2)
-            for part in (triangle.slopes, triangle.lower[..., None], triangle.upper[..., None])
-        )
-        used = slopes @ z + shift[..., None]
-        interval = Interval.of((lower - used).max(axis=2), (upper - used).min(axis=2))
+        rows, shift = turns.bounding[:, turn], tilt[..., turn, None]
+        shared = xp.any(rows != rows[:, :1]).astype(np.int32)  # most turns have just their own row
+        lower, upper = xp.switch(shared, [partial(bounds, n) for n in sorted({1, width})], turn, z)
+        interval = Interval.of(lower - shift, upper - shift)
         offset, log_mass = interval.draw(uniforms[:, :, turn])
         log_weight = log_weight + log_mass - shift * (offset + shift / 2)
         return xp.overwrite(z, np.s_[:, :, turn], shift + offset), log_weight

@@ -23,7 +23,7 @@ class Turns(NamedTuple):
     turn: Any  # (rows,): the basis row that each row bounds; a basis row bounds itself
     is_equality: Any
     is_extra: Any  # not in the basis
-    bounding: Any  # (rows, width): the rows that bound each basis row, with repeats
+    bounding: Any  # (basis, width): the rows that bound each basis row, with repeats
     rank: Any
 
 
@@ -38,7 +38,7 @@ def take_turns(rows: Rows, mean: Floats, covariance: Floats, size: int) -> Turns
         return np.pad(values, widths, constant_values=fill)
 
     turn = np.where(position < count, padded(turn, 0), position)
-    bounds = turn[:, None, :] == position[:, None]
+    bounds = turn[:, None, :] == position[: rows.matrix.shape[1], None]
     width = 1 << int(bounds.sum(axis=2).max() - 1).bit_length()
     bounding = np.argsort(~bounds, axis=2, kind="stable")[..., :width]
     bounding = np.where(np.take_along_axis(bounds, bounding, 2), bounding, bounding[..., :1])
@@ -59,7 +59,8 @@ def _greedy_order(rows: Rows, mean: Floats, covariance: Floats) -> tuple[np.ndar
     each = np.arange(items)
     scaled = rows.matrix / np.maximum(np.abs(rows.matrix).max(axis=0), 1e-300)
     scaled /= np.linalg.norm(scaled, axis=1, keepdims=True)
-    overlap = np.repeat((scaled @ scaled.T)[None], items, axis=0)  # decides what is dependent
+    # What the basis leaves of each row decides if it is dependent. Its square would lose that.
+    residuals = np.repeat(np.linalg.qr(scaled.T, mode="r").T[None], items, axis=0)
     turn, in_basis = np.full((items, count), count), np.zeros((items, count), bool)
     step = 0
     while (open_rows := turn == count).any():
@@ -76,9 +77,10 @@ def _greedy_order(rows: Rows, mean: Floats, covariance: Floats) -> tuple[np.ndar
         slopes = covariance[each, chosen] / deviation[each, chosen, None]
         mean += slopes * typical[:, None]
         covariance -= slopes[:, :, None] * slopes[:, None]
-        column = overlap[each, chosen] / np.sqrt(overlap[each, chosen, chosen, None].clip(1e-12))
-        overlap -= column[:, :, None] * column[:, None]
-        turn[open_rows & (np.diagonal(overlap, axis1=1, axis2=2) < 1e-12)] = step
+        axis = residuals[each, chosen, None]
+        axis /= np.linalg.norm(axis, axis=2, keepdims=True).clip(1e-12)
+        residuals -= (residuals @ axis.mT) * axis
+        turn[open_rows & (np.linalg.norm(residuals, axis=2) < 1e-6)] = step
         step += 1
     order = np.argsort(turn + count * ~in_basis, axis=1, kind="stable")
     return order, np.take_along_axis(turn, order, 1), in_basis.sum(axis=1)

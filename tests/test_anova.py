@@ -203,3 +203,12 @@ def test_a_group_of_one_borrows_the_variance_of_the_others():
     row = je.compare(je.Anova(data, "y ~ g", prior), "g2 > g1")[0]
     truth = log_positive(anova_mixture(data, prior), np.array([-1, 1, 0]))
     assert_within_errors(row.log_fit, truth, row.log_fit_se, 1e-5)
+
+
+def test_an_order_is_unmoved_by_a_sign_far_from_the_data():
+    data = one_way([1e9, 1e9 + 0.5, 1e9 + 1], 20)
+    beside = je.compare(je.Anova(data, "y ~ g"), f"{chain(3)}; g1 > 0")[0]
+    vague = je.compare(je.Anova(data, "y ~ g", je.NormalPrior(1e9, 1e8)), chain(3))[0]
+    assert_within_errors(beside.log_bf, vague.log_bf, np.hypot(beside.log_bf_se, vague.log_bf_se))
+    with pytest.raises(je.InputError, match="too small beside"):
+        je.compare(je.Anova(data, "y ~ g", je.NormalPrior(variance=1)), "g1 > 0")

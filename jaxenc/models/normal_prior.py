@@ -25,6 +25,7 @@ from jaxenc.hypotheses.region import (
 Z_99 = 2.5758293035489004  # the half-width of a 99% interval
 Z_90 = 1.6448536269514722  # the 95th percentile
 VAGUE = 100  # standard errors
+MOST_SHARED = 1e10  # level_variance over variance; beyond it, their sum loses the contrasts
 
 ByTerm = float | Mapping[str, float] | None
 
@@ -110,6 +111,14 @@ def coefficient_prior(
                 width, level = width + level, 0 * level
             if term in levels:
                 level = levels[term] * unit**2
+            if len(own) > 1 and term not in variances:
+                width = np.maximum(width, level / MOST_SHARED)
+            elif len(own) > 1 and np.any(level > 2 * MOST_SHARED * width):
+                raise InputError(
+                    f"The prior's variance of {term} is {variances[term]:g}, too small beside a "
+                    f"level_variance of {np.nanmax(level) / unit**2:g} to compute with. Raise the "
+                    "variance, or set a mean nearer to the data."
+                )
             used = {
                 "mean": location / unit,
                 "variance": width / unit**2,

@@ -60,7 +60,7 @@ def _greedy_order(rows: Rows, mean: Floats, covariance: Floats) -> tuple[np.ndar
     scaled = rows.matrix / np.maximum(np.abs(rows.matrix).max(axis=0), 1e-300)
     scaled /= np.linalg.norm(scaled, axis=1, keepdims=True)
     # What the basis leaves of each row decides if it is dependent. Its square would lose that.
-    residuals = np.repeat(np.linalg.qr(scaled.T, mode="r").T[None], items, axis=0)
+    residuals = np.repeat(np.linalg.qr(scaled.T).R.T[None], items, axis=0)
     turn, in_basis = np.full((items, count), count), np.zeros((items, count), bool)
     step = 0
     while (open_rows := turn == count).any():

@@ -50,18 +50,17 @@ class _Jax:
         return array.at[index].set(values)
 
     def iterate(self, advance: Callable[[Any], Any], first: Any, count: int) -> Any:
+        """The first `count` values of each part of a tuple."""
         return jax.lax.scan(lambda x, _: (advance(x), x), first, length=count)[1]
 
-    def running(self, operation: str, array: Any) -> Any:
-        """The cumulative form of a binary function, along the first axis."""
-        combine = getattr(jnp, operation)
-        short = len(array) <= 8
-        _, rest = jax.lax.scan(lambda a, b: (combine(a, b),) * 2, array[0], array[1:], unroll=short)
+    def running_log_sum(self, array: Any) -> Any:
+        _, rest = jax.lax.scan(lambda a, b: (jnp.logaddexp(a, b),) * 2, array[0], array[1:])
         return jnp.concatenate([array[:1], rest])
 
 
 class _NumPy:
     quick_log = np.log
+    running_log_sum = staticmethod(np.logaddexp.accumulate)
 
     def __getattr__(self, name: str) -> Any:
         special = {"erfc": "erfc", "ndtri": "ndtri", "lgamma": "gammaln"}.get(name)
@@ -77,10 +76,7 @@ class _NumPy:
         values = [first]
         while len(values) < count:
             values.append(advance(values[-1]))
-        return np.stack(values)
-
-    def running(self, operation: str, array: Any) -> Any:
-        return getattr(np, operation).accumulate(array)
+        return tuple(map(np.array, zip(*values, strict=True)))
 
     def fori_loop(self, first: int, end: int, body: Callable[[Any, Any], Any], state: Any) -> Any:
         for index in range(first, end):

@@ -1,9 +1,8 @@
-import jax
 import numpy as np
 import pytest
 from exact_answers import anova_mixture, coverage, log_positive, one_way
 from scipy import stats
-from support import FALSE_ALARM, assert_within_errors
+from support import FALSE_ALARM, assert_within_errors, compilations
 
 import jaxenc as je
 from jaxenc.estimators.count import mass_of_hits
@@ -103,14 +102,14 @@ def test_counts_stay_exact_past_32_bits():
     assert mass.complement().log.value[0] == pytest.approx(-47 * np.log(2))
 
 
-def test_new_data_prior_seed_or_draws_compile_nothing(model, caplog):
+def test_new_data_prior_seed_or_draws_compile_nothing(model):
     je.compare(model, "g1 > g2", method="count", draws=1000)
     other = je.Anova(one_way([5, 1, 2], [9, 4, 4]), "y ~ g", je.NormalPrior(1, 50))
-    with jax.log_compiles():
+    with compilations() as compiled:
         je.compare(other, "g1 > g2", method="count", draws=77_000, seed=5)
-        assert not caplog.records
+        assert not compiled
         je.compare(other, "g1 > g2 > g3 + 0.123", method="count", draws=1000)
-        assert caplog.records
+        assert compiled
 
 
 def test_nonlinear_constraints_keep_their_digits():

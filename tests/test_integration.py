@@ -15,7 +15,7 @@ from exact_answers import (
     log_positive,
     one_way,
 )
-from scipy import special, stats
+from scipy import optimize, special, stats
 from support import assert_within_errors
 
 import jaxenc as je
@@ -23,6 +23,7 @@ from jaxenc.arrays import COMPILED_FROM
 from jaxenc.batch import repeat
 from jaxenc.distributions.gaussian import Gaussian
 from jaxenc.estimators.base import Goal
+from jaxenc.estimators.orders.grid import isotonic
 from jaxenc.estimators.orders.poset import as_order
 from jaxenc.estimators.orders.quadrature import integrate_order
 from jaxenc.estimators.rows import Rows
@@ -80,6 +81,29 @@ def test_quadrature_and_tilting_agree(seed, options):
     gap = by_quadrature(*problem) - by_tilting(*problem, seed)
     assert_within_errors(gap.value, 0, gap.error)
     assert gap.error < 0.008 or options
+
+
+def test_unrelated_pairs_under_a_prior_at_odds():
+    # The variance has two peaks, and pooling one pair with the other would pick the wrong one.
+    data = one_way([40, -5, 30, 10], [300, 3000, 3000, 100])
+    problem = posterior_and_rows(je.Anova(data, "y ~ g", AT_ODDS), "g1 < g2 & g3 < g4")
+    gap = by_quadrature(*problem) - by_tilting(*problem)
+    assert_within_errors(gap.value, 0, gap.error)
+    assert gap.error < 0.008
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_isotonic_fit_solves_its_least_squares_problem(seed):
+    rng = np.random.default_rng(seed)
+    pairs = [pair for pair in itertools.combinations(range(7), 2) if rng.random() < 0.3] + [(0, 6)]
+    rows = (Affine(((Parameter(a), -1.0), (Parameter(b), 1.0))) for a, b in pairs)
+    order = as_order(tuple(map(Constraint, rows)), ())
+    values, weights = rng.normal(size=len(order.below)), rng.lognormal(size=len(order.below))
+    fitted = isotonic(order.below, order.down_sets, np.ones(len(values), bool), values, weights)
+    identity = np.eye(len(values))
+    rises = np.array([identity[b] - identity[a] for a, b in np.argwhere(order.below) if a != b])
+    multipliers, _ = optimize.nnls(rises.T / weights[:, None] ** 0.5, -values * weights**0.5)
+    assert fitted == pytest.approx(values + rises.T @ multipliers / weights)
 
 
 def test_rival_variances_give_no_confident_wrong_number():

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from multilevel_cases import dense_conditional, exact_fit, growth
-from support import DATA, assert_within_errors, reference, unshipped
+from support import DATA, assert_within_errors, compilations, reference, unshipped
 
 import jaxenc as je
 from jaxenc.batch import repeat, take
@@ -241,7 +241,7 @@ def test_the_printed_prior_gives_the_same_result_when_passed_back():
 
 
 @pytest.mark.parametrize("method", ["count", "auto"])
-def test_units_row_order_and_new_data_change_no_result_and_compile_nothing(method, caplog):
+def test_units_row_order_and_new_data_change_no_result_and_compile_nothing(method):
     def log_bf(data, seed=0, prior=None):
         row = je.compare(je.Multilevel(data, GROWTH, prior), "a < b < c", method=method, seed=seed)[
             0
@@ -256,12 +256,12 @@ def test_units_row_order_and_new_data_change_no_result_and_compile_nothing(metho
         data | {"y": data["y"] * 1e-9, "t": data["t"] * 1e5},
         {name: column[order] for name, column in (data | {"id": 99 - data["id"]}).items()},
     ]
-    with jax.log_compiles():
+    with compilations() as compiled:
         for seed, variant in enumerate(variants, 1):
             value, own_error = log_bf(variant, seed)
             assert_within_errors(value, expected, np.hypot(error, own_error))
         log_bf(growth(7), prior=je.MultilevelPrior(variance=50, random_df=3))
-    assert "Compiling" not in caplog.text
+    assert not compiled
 
 
 @pytest.mark.parametrize(

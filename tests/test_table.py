@@ -2,13 +2,12 @@
 
 import itertools
 import json
-import logging
 
 import jax
 import numpy as np
 import pytest
 from scipy import stats
-from support import DATA, assert_within_errors, reference, unshipped
+from support import DATA, assert_within_errors, compilations, reference, unshipped
 
 import jaxenc as je
 from jaxenc.batch import repeat
@@ -189,14 +188,14 @@ def test_sensitivity_runs_over_the_concentration():
     assert list(dict.fromkeys(series.columns()["concentration"])) == [1, 0.5, 0.001]
 
 
-def test_new_counts_and_priors_compile_nothing(caplog):
+def test_new_counts_and_priors_compile_nothing():
     text = "OR(group[a], use[yes]) < 0.7"
     je.compare(rates(), text, method="count", draws=1000)
-    with jax.log_compiles(), caplog.at_level(logging.WARNING):
+    with compilations() as compiled:
         for concentration in (0.001, 0.5, 1e8):
             model = rates(je.DirichletPrior(concentration), count=[0, 5, 1, 7])
             je.compare(model, text, method="count", draws=1000, seed=1)
-    assert "Compiling" not in caplog.text
+    assert not compiled
 
 
 @pytest.mark.parametrize(

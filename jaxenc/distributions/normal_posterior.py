@@ -20,8 +20,6 @@ from jaxenc.hypotheses.region import Variable
 from jaxenc.sampling import normal_gibbs
 from jaxenc.sampling.numerics import log_trapezoid
 
-BRACKET_STEPS = 3
-
 
 class NormalPosterior(NamedTuple):
     """Variances are in units of the scatter: the prior's and the residual sums of squares.
@@ -74,7 +72,7 @@ class NormalPosterior(NamedTuple):
         each = xp.quick_log(rest) - means * self.target[:, None]
         return (each.sum(axis=0) - self.df * log_variance - 1 / variance) / 2
 
-    def bracket(self, place: Callable[[Any, Any], Any], ordered: int = 0) -> Any:
+    def bracket(self, place: Callable[[Any, Any], Any], nodes: int, ordered: int = 0) -> Any:
         """The lowest and highest variances at which the density can peak.
 
         A prior at odds with the data gives two peaks. The update that finds them is monotone, so
@@ -93,7 +91,8 @@ class NormalPosterior(NamedTuple):
 
         # At most, the means stay at the prior's, a few of its standard deviations astray.
         most = (1 + xp.sum(self.weight * (1 + self.target**2), axis=0)) / self.df
-        return xp.fori_loop(0, BRACKET_STEPS, update, xp.stack([1 / self.df, 4 * most]))
+        steps = 3 if nodes < 32 else 40  # a fine grid is wasted unless it knows where the peaks are
+        return xp.fori_loop(0, steps, update, xp.stack([1 / self.df, 4 * most]))
 
     def variance_grid(self, peaks: Any, nodes: int, reach: float) -> tuple[Any, Any]:
         """Even log variances that reach this far down both tails, and their log weights."""
@@ -110,7 +109,7 @@ class NormalPosterior(NamedTuple):
         return grid, self.log_density(grid) + xp.quick_log(step)
 
     def marginal(self, nodes: int, reach: float = 25.0) -> tuple[Any, Any]:
-        return self.variance_grid(self.bracket(lambda means, _: means), nodes, reach)
+        return self.variance_grid(self.bracket(lambda means, _: means, nodes), nodes, reach)
 
     def tabulated(self, nodes: int) -> tuple[np.ndarray, np.ndarray]:
         """Host: (items, nodes) log variances and their probabilities."""
@@ -214,7 +213,7 @@ class MixedNormalFamily(NamedTuple):
             moves = (project(values, 1 / variances) - values) / scale
             return xp.overwrite(means.copy(), index, means[index] + moves)
 
-        peaks = posterior.bracket(place, len(index))
+        peaks = posterior.bracket(place, nodes, len(index))
         values, variances = own(*posterior.coordinates(peaks))
         grid, log_weights = posterior.variance_grid(peaks, nodes, reach)
         log_total, error = log_trapezoid(posterior.marginal(nodes + nodes // 4, reach)[1])

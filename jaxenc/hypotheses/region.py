@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Share:
 class Call:
     """A function: multiply, divide, abs, log, exp, min or max."""
 
-    function: str
+    function: str = field(hash=False)  # as a string's hash differs between processes
     arguments: tuple[Affine, ...]
 
 
@@ -46,6 +47,13 @@ class Affine:
 
     terms: tuple[tuple[Variable, float], ...] = ()
     constant: float = 0.0
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.terms, self.constant))
 
 
 @dataclass(frozen=True)

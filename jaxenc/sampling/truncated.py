@@ -24,12 +24,17 @@ class Interval(NamedTuple):
 
     @staticmethod
     def of(lower: Any, upper: Any) -> "Interval":
-        xp, mirrored = library_of(lower), lower + upper < 0
-        start = xp.maximum(xp.where(mirrored, -upper, lower), -FAR)
-        end = xp.maximum(xp.where(mirrored, -lower, upper), start)
+        xp, mirrored = library_of(lower), lower < -upper
+        start = xp.maximum(xp.maximum(lower, -upper), -FAR)
+        width = xp.maximum(xp.maximum(upper, -lower) - start, 0) * (lower < upper)
         low, stretch = xp.minimum(start, FAR), xp.maximum(start / FAR, 1)
-        high = xp.minimum(low + (end - start) * stretch, FAR + 5)
-        above, beyond = (xp.erfc(edge / np.sqrt(2)) / 2 for edge in (low, high))
+        high = xp.minimum(low + width * stretch, FAR + 5)
+
+        def tail(edge: Any) -> Any:
+            return xp.erfc(edge * 0.5**0.5) / 2
+
+        two_sided = xp.any(high < FAR + 5).astype(np.int32)
+        above, beyond = tail(low), xp.switch(two_sided, (xp.zeros_like, tail), high)
         return Interval(1 - 2.0 * mirrored, start, stretch, low, high, beyond, above - beyond)
 
     def moments(self) -> tuple[Any, Any]:

@@ -9,40 +9,45 @@ from jaxenc.arrays import library_of
 CORE = 2.0  # within this many widths of a centre, the spacing is about even
 
 
-def isotonic(below: Any, real: Any, locations: Any, weights: Any) -> Any:
-    """The weighted least-squares fit under a partial order, found along one chain that obeys it.
+def isotonic(below: Any, down_sets: Any, real: Any, locations: Any, weights: Any) -> Any:
+    """The weighted least-squares fit under an order: fix the down-set of least mean, and repeat.
 
-    That is exact for chains and for layered orders. For others it is near enough to place a grid,
-    whose error is measured anyway. Members that are not `real` are padding.
+    Members that are not `real` are padding. Without a list of `down_sets`, likely ones are guessed.
     """
-    xp, shape, size = library_of(locations), locations.shape, len(below)
-    origin, rank = locations[0], np.arange(size)[:, None]
-    values, weights = (locations - origin).reshape(size, -1), weights.reshape(size, -1)
-    below, above = below[..., None], below.T[..., None]
+    xp, size = library_of(locations), len(below)
+    values = (locations - locations[0]).reshape(size, -1)
+    weights = weights.reshape(size, -1) * real[:, None]
+    sets = _likely_down_sets(below, values) if down_sets is None else down_sets
 
-    def sum_where(chosen: Any, terms: Any) -> Any:
-        return xp.sum(xp.where(chosen, terms[:, None], 0), axis=0)
+    def times(matrix: Any, columns: Any) -> Any:
+        return matrix @ columns if matrix.ndim == 2 else xp.sum(matrix * columns, axis=1)
 
-    equal = below & above & real[:, None, None]
-    pooled = sum_where(equal, weights)
-    values = sum_where(equal, weights * values) / pooled
-    weights = pooled / xp.sum(below & above, axis=0)
+    def fix_lowest(state: tuple[Any, Any]) -> tuple[Any, Any]:
+        fitted, is_open = state
+        totals = times(sets, weights * is_open)
+        means = xp.where(
+            totals > 0,
+            times(sets, weights * is_open * values) / xp.where(totals > 0, totals, 1),
+            np.inf,
+        )
+        least = means.min(axis=0)
+        chosen = is_open & (times(sets.swapaxes(0, 1), 1.0 * (means == least)) > 0)
+        return xp.where(chosen, least, fitted), is_open & ~chosen & xp.isfinite(least)
 
-    floor = xp.max(xp.where(below, values[:, None], -np.inf), axis=0)
-    ceiling = xp.min(xp.where(above, values[:, None], np.inf), axis=0)
-    place, height = floor + ceiling, below.sum(axis=0) * size + rank
-    earlier = (place[:, None] < place) | (place[:, None] == place) & (height[:, None] < height)
-    at_rank = earlier.sum(axis=0, dtype=np.int32)[:, None] == rank
+    start = values, xp.ones(values.shape, bool)
+    fitted, _ = xp.while_loop(lambda state: state[1].any(), fix_lowest, start)
+    return locations[0] + fitted.reshape(locations.shape)
 
-    # The fit at each rank is the largest, over starts, of the least mean over ends.
-    started = rank[:, None] >= rank  # (end, start, 1)
-    totals, sums = (
-        xp.running("add", xp.where(started, sum_where(at_rank, terms)[:, None], 0))
-        for terms in (weights, weights * values)
+
+def _likely_down_sets(below: Any, values: Any) -> Any:
+    """(sets, members, columns). They suffice for layered orders, the usual ones with very many."""
+    xp, height = library_of(values), below.sum(axis=0)[:, None]
+    floor = xp.max(xp.where(below[..., None], values[:, None], -np.inf), axis=0)
+    ceiling = xp.min(xp.where(below.T[..., None], values[:, None], np.inf), axis=0)
+    place = floor + ceiling
+    return 1.0 * (
+        (place < place[:, None]) | (place == place[:, None]) & (height <= height[:, None])
     )
-    least = xp.running("minimum", xp.where(started, sums / totals, np.inf)[::-1])[::-1]
-    fitted = xp.max(xp.where(started, least, -np.inf), axis=1)
-    return origin + sum_where(at_rank.swapaxes(0, 1), fitted).reshape(shape)
 
 
 def graded_grid(
@@ -59,4 +64,8 @@ def graded_grid(
     def spacing(x: Any) -> Any:
         return stride / (shares / (cores + abs(x - centres))).sum(axis=0)
 
-    return xp.iterate(lambda x: x + spacing(x + spacing(x) / 2), lowest, points), stride < 1
+    def advance(state: Any) -> Any:  # the last step tells where the middle of this one is
+        step = spacing(state[0] + state[1] / 2)
+        return state[0] + step, step
+
+    return xp.iterate(advance, (lowest, spacing(lowest)), points)[0], stride < 1

@@ -19,6 +19,7 @@ import numpy as np
 from jaxenc.hypotheses.region import Constraint, Variable
 
 MOST_STEPS = 12_000
+MOST_DOWN_SETS = 4096
 
 
 class Operation(IntEnum):
@@ -39,6 +40,7 @@ class Step(NamedTuple):
 class Order(NamedTuple):
     variables: tuple[Variable, ...]
     below: np.ndarray  # (members, members): whether one is at most the other
+    down_sets: np.ndarray | None  # (sets, members), unless there are too many
     lower: np.ndarray  # constant bounds
     upper: np.ndarray
     steps: tuple[Step, ...]
@@ -96,7 +98,21 @@ def as_order(
     if not fitting:
         return None
     _, descending, steps = min(fitting)
-    return Order(variables, below, lower, upper, steps, descending, len(equalities))
+    return Order(
+        variables, below, _down_sets(below), lower, upper, steps, descending, len(equalities)
+    )
+
+
+def _down_sets(below: np.ndarray) -> np.ndarray | None:
+    """Every union of the sets of members at or below some member."""
+    masks = {0}
+    for column in below.T:
+        ideal = _mask(np.flatnonzero(column).tolist())
+        masks |= {mask | ideal for mask in masks}
+        if len(masks) > MOST_DOWN_SETS:
+            return None
+    digits = "".join(f"{mask:0{len(below)}b}" for mask in sorted(masks)[1:]).encode()
+    return 1.0 * (np.frombuffer(digits, np.uint8).reshape(-1, len(below))[:, ::-1] == ord("1"))
 
 
 def _program(below: np.ndarray) -> tuple[Step, ...] | None:

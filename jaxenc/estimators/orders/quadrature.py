@@ -31,7 +31,7 @@ class Rule(NamedTuple):
 # A batch starts with the first. A single analysis, whose time is overhead, starts with the second.
 RULES = (
     Rule(9, 7, 8.0, np.float32),
-    Rule(16, 16, 14.0, np.float64),
+    Rule(14, 12, 13.0, np.float64),
     Rule(32, 48, 22.0, np.float64),
     Rule(96, 128, 30.0, np.float64),
     Rule(640, 192, 40.0, np.float64),
@@ -43,6 +43,7 @@ class Program(NamedTuple):
     """An order as arrays, perhaps padded with copies of its first member."""
 
     below: Any
+    down_sets: Any
     real: Any
     bounds: Any  # (2, members) on the family's scale, if there are any
     steps: Any
@@ -84,10 +85,18 @@ def _apply(rule: Rule, family: Any, order: Order, compiled: bool) -> tuple[Float
     steps = np.zeros((2 * padded(max(len(order.steps), 2 * len(real))), 4), np.int32)
     steps[: len(order.steps)] = order.steps
     below = order.below[np.ix_(index, index)]
-    program = Program(below, real, bounds, steps, len(order.steps), order.descending)
+    down_sets = order.down_sets
+    if down_sets is not None:  # padded with repeats, to a size that many orders share
+        down_sets = np.resize(
+            down_sets[:, index], (padded(max(len(down_sets), 3 * len(real) * compiled)), len(real))
+        )
+    program = Program(below, down_sets, real, bounds, steps, len(order.steps), order.descending)
 
     registers = padded(max(int(steps[:, 3].max()) + 1, len(real))) + 1
-    points = rule.points * max(len(real), 4) * (4 if order.is_bounded else 1) | 1
+    points = (
+        rule.points * max(len(real), 4 if rule == RULES[0] else 6) * (4 if order.is_bounded else 1)
+        | 1
+    )
     values = registers * points * (rule.nodes if getattr(family, "is_mixed", False) else 1)
     if values > MOST_VALUES and rule not in COMPILED_RULES:
         return None
@@ -109,7 +118,7 @@ def _apply(rule: Rule, family: Any, order: Order, compiled: bool) -> tuple[Float
 @partial(jax.jit, static_argnames=("rule", "points", "registers"))
 def _integrate(family: Family, program: Program, rule: Rule, points: int, registers: int) -> tuple:
     """The log mass of each item, and its error, from a grid of every other point."""
-    xp, project = library_of(program.below), partial(isotonic, program.below, program.real)
+    xp, project = library_of(program.below), partial(isotonic, *program[:3])
     layout = items_last(family).layout(project, rule.nodes, rule.reach)
     x, fine_enough = graded_grid(points, *_windows(layout, program, rule.dtype))
     x = xp.where(program.descending, x[::-1], x)[:, None]

@@ -32,7 +32,7 @@ def running_integral(logs: Any, gaps: Any) -> Any:
     bulges = (bends[:-1] + bends[1:]) * (gaps**2 / 2)
     pieces = xp.maximum(logs[1:], logs[:-1]) + xp.log(gaps * _mean_height(abs(rises), bulges))
     tail = logs[:1] - xp.log(xp.maximum(slopes[:1], 1 / gaps[:1]))
-    return xp.running("logaddexp", xp.concatenate([tail, pieces]))
+    return xp.running_log_sum(xp.concatenate([tail, pieces]))
 
 
 def _mean_height(fall: Any, bulge: Any) -> Any:

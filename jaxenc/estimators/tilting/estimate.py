@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxenc.arrays import COMPILED_FROM, run
 from jaxenc.batch import in_lanes, put, size_of, take
-from jaxenc.distributions.base import ConditionallyNormal, Projectable
+from jaxenc.distributions.base import Conditional, ConditionallyNormal, Projectable
 from jaxenc.estimators import mixture
 from jaxenc.estimators.base import Flag, Goal, Mass, Method
 from jaxenc.estimators.rows import Rows
@@ -49,26 +49,26 @@ class Tilting:
         rows = Rows.of(constraints, equalities, self.distribution.parameter_count)
         if (count := len(rows.matrix)) > MOST_ROWS:
             return None
-        mean, factor = self._at_centre[0] @ rows.matrix.T, rows.matrix @ self._at_centre[1]
+        mean, factor = self.at_centre[0] @ rows.matrix.T, rows.matrix @ self.at_centre[1]
         turns = take_turns(
             rows, mean, factor @ factor.mT, bucket(count) if self.compiled else count
         )
         return _Run(self, turns, goal).mass()
 
     @cached_property
-    def _at_centre(self) -> tuple[Floats, Floats]:
+    def at_centre(self) -> tuple[Floats, Floats]:
         """The parameters' mean and factor at a typical nuisance."""
         # Compiled conditionals take a fixed number of nodes.
         nodes = 1 if isinstance(self.distribution, Projectable) else self.nodes
         identity = np.eye(self.distribution.parameter_count)
 
-        def at_centre(distribution: Any, centre: Floats) -> tuple[Floats, Floats]:
+        def typical(distribution: Any, centre: Floats) -> tuple[Floats, Floats]:
             matrix = np.broadcast_to(identity, (len(centre), *identity.shape))
             nuisance = np.repeat(centre[:, None], nodes, axis=1)
             _, mean, factor = mixture.conditionals(distribution, matrix, nuisance, False)
             return mean[:, 0], factor[:, 0]
 
-        return in_lanes(at_centre, self.lanes, self.distribution, self.proposal.centre)
+        return in_lanes(typical, self.lanes, self.distribution, self.proposal.centre)
 
 
 class _Run:
@@ -82,7 +82,7 @@ class _Run:
         self.proposal, self.nodes = tilting.proposal, tilting.nodes
         self.rank = self.proposal.centre.shape[1]
         self.moved = np.zeros(self.size, bool)
-        self.starts = np.zeros((self.size, self.rows))
+        self.starts = self._central_locations() if self.rows > 4 else np.zeros(turns.lower.shape)
         self.shifts = self._shifts(self.rank), self._shifts(self.basis)
 
         # The last row is integrated exactly, so a lone one needs no points.
@@ -115,6 +115,17 @@ class _Run:
         partial = self._may_miss_a_peak()
         log = _ratio(sums) + Uncertain.with_error(np.zeros(self.size), partial)
         return Mass.of(log, Method.TILTING, draws, partial * int(Flag.LOWER_BOUND))
+
+    def _central_locations(self) -> Floats:
+        """The tilt at one typical nuisance, from which those at all the others are a step away."""
+        mean, factor = (part[:, None] for part in self.tilting.at_centre)
+        matrix = self.turns.matrix[:, None]
+        rows = Conditional(
+            np.zeros((self.size, 1)), (matrix @ mean[..., None])[..., 0], matrix @ factor
+        )
+        with np.errstate(all="ignore"):
+            triangle = kernel.triangulate(self.turns, rows)
+            return np.nan_to_num(kernel.find_tilt(self.turns, triangle, 0 * rows.mean)[1][:, 0])
 
     def _first_block(self) -> Floats:
         """The posterior's own proposal is best, as its errors cancel, unless the mass is far."""

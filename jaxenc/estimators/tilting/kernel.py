@@ -5,7 +5,6 @@ slopes involve only earlier elements. Each element is drawn within the bounds th
 leave it, from a normal shifted by a tilt that anticipates the later constraints.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -87,14 +86,15 @@ def find_tilt(turns: Turns, triangle: Triangle, start: Any) -> tuple[Any, Any]:
     slopes = triangle.slopes * firmness[..., None]
     root = slopes + xp.maximum((position == turn[..., None]) * firmness[..., None], identity)
     gram = root @ root.mT
+    steady = gram + 1e-14 * identity
     lower, upper = triangle.lower * firmness, triangle.upper * firmness
 
     def improve(state: tuple) -> tuple:
         iteration, location, _, _ = state
         pull, variance = Interval.of(lower - location, upper - location).moments()
         residual = (location + pull)[..., None] - gram @ pull[..., None]
-        jacobian = gram + (identity - gram) * variance[..., None, :]
-        step = xp.linalg.solve(xp.nan_to_num(jacobian) + 1e-14 * identity, residual)[..., 0]
+        jacobian = steady + (identity - gram) * variance[..., None, :]
+        step = xp.linalg.solve(jacobian, residual)[..., 0]
         # Full steps nearly always converge; shorter ones break the rare cycle.
         step *= xp.clip(12 / (iteration + 1), 0.2, 1)
         unsettled = xp.any(step**2 * variance > 0.04)
@@ -108,11 +108,16 @@ def find_tilt(turns: Turns, triangle: Triangle, start: Any) -> tuple[Any, Any]:
 
 def log_weights(turns: Turns, triangle: Triangle, tilt: Any, uniforms: Any) -> Any:
     """Weights, whose mean is the mass, from (items, nodes, basis, points) uniforms."""
-    xp, (_, basis, width) = library_of(tilt), turns.bounding.shape
+    xp, basis = library_of(tilt), turns.bounding.shape[1]
     parts = triangle.slopes[..., :basis], triangle.lower[..., None], triangle.upper[..., None]
 
-    def bounds(count: int, turn: Any, z: Any) -> tuple[Any, Any]:
-        rows = turns.bounding[:, None, turn, :count, None]
+    def own_bounds(turn: Any, z: Any) -> tuple[Any, Any]:
+        slopes, lower, upper = (part[:, :, turn] for part in parts)
+        used = (slopes[:, :, None] @ z)[:, :, 0]
+        return lower - used, upper - used
+
+    def shared_bounds(turn: Any, z: Any) -> tuple[Any, Any]:
+        rows = turns.bounding[:, None, turn, :, None]
         slopes, lower, upper = (xp.take_along_axis(part, rows, axis=2) for part in parts)
         used = slopes @ z
         return (lower - used).max(axis=2), (upper - used).min(axis=2)
@@ -121,7 +126,7 @@ def log_weights(turns: Turns, triangle: Triangle, tilt: Any, uniforms: Any) -> A
         z, log_weight = carry
         rows, shift = turns.bounding[:, turn], tilt[..., turn, None]
         shared = xp.any(rows != rows[:, :1]).astype(np.int32)  # most turns have just their own row
-        lower, upper = xp.switch(shared, [partial(bounds, n) for n in sorted({1, width})], turn, z)
+        lower, upper = xp.switch(shared, (own_bounds, shared_bounds), turn, z)
         interval = Interval.of(lower - shift, upper - shift)
         offset, log_mass = interval.draw(uniforms[:, :, turn])
         log_weight = log_weight + log_mass - shift * (offset + shift / 2)

@@ -11,8 +11,8 @@ from jaxenc.batch import repeat
 from jaxenc.distributions.dirichlet import Dirichlet
 from jaxenc.distributions.gaussian import Gaussian
 from jaxenc.estimators.base import Flag, Goal
-from jaxenc.estimators.importance import Importance
-from jaxenc.estimators.splitting import particles, split
+from jaxenc.estimators.splitting.estimate import particles, split
+from jaxenc.estimators.splitting.importance import Importance
 from jaxenc.hypotheses.parse import parse
 from jaxenc.hypotheses.region import EVERYTHING
 from jaxenc.hypotheses.vocabulary import Vocabulary

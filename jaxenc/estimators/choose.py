@@ -13,7 +13,7 @@ from jaxenc.estimators.base import Event, Flag, Goal, Mass, SelfMeasuring, produ
 from jaxenc.estimators.count import count
 from jaxenc.estimators.integrate import Integrator, independent_factors
 from jaxenc.estimators.latent import as_transformed
-from jaxenc.estimators.splitting import split
+from jaxenc.estimators.splitting.estimate import split
 from jaxenc.hypotheses.feasibility import is_empty
 from jaxenc.hypotheses.region import EVERYTHING, complement
 

@@ -11,7 +11,7 @@ from jaxenc.data.rows import Rows
 from jaxenc.errors import InputError, require_whole
 from jaxenc.estimators.chains import draw
 from jaxenc.estimators.latent import as_transformed
-from jaxenc.estimators.splitting import particles
+from jaxenc.estimators.splitting.estimate import particles
 from jaxenc.estimators.uncertain import Floats
 from jaxenc.hypotheses.parse import Hypotheses, parse
 from jaxenc.hypotheses.region import Hypothesis

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxenc.estimators.importance import cholesky, squared_norms
+from jaxenc.estimators.splitting.importance import cholesky, squared_norms
 from jaxenc.estimators.uncertain import Floats
 
 SURVIVING = 0.15  # the share of the particles that each level keeps

@@ -7,9 +7,9 @@ from itertools import cycle
 
 import numpy as np
 
-from jaxenc.estimators.importance import Importance
-from jaxenc.estimators.splitting_levels import Climb
-from jaxenc.estimators.splitting_runs import FULL_RUN, Runner
+from jaxenc.estimators.splitting.importance import Importance
+from jaxenc.estimators.splitting.levels import Climb
+from jaxenc.estimators.splitting.runs import FULL_RUN, Runner
 from jaxenc.estimators.uncertain import Floats
 
 MOST_SCOUTINGS = 4  # one population can lose a mode by chance; several seldom all do

@@ -18,8 +18,8 @@ from jaxenc.batch import size_of, take
 from jaxenc.distributions.base import Narrowable, Transformed
 from jaxenc.errors import ConvergenceError
 from jaxenc.estimators.base import Flag, Goal, Mass, Method
-from jaxenc.estimators.splitting_piece import Piece
-from jaxenc.estimators.splitting_runs import Runner
+from jaxenc.estimators.splitting.piece import Piece
+from jaxenc.estimators.splitting.runs import Runner
 from jaxenc.estimators.uncertain import Floats, Uncertain
 from jaxenc.hypotheses.pieces import disjoint_pieces
 from jaxenc.hypotheses.region import Region, complement, conjuncts

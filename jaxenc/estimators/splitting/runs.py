@@ -14,8 +14,8 @@ from jax import Array
 
 from jaxenc.batch import take
 from jaxenc.estimators.chains import work_of
-from jaxenc.estimators.importance import Importance
-from jaxenc.estimators.splitting_levels import Climb, Particles
+from jaxenc.estimators.splitting.importance import Importance
+from jaxenc.estimators.splitting.levels import Climb, Particles
 from jaxenc.estimators.uncertain import Floats
 from jaxenc.hypotheses.kernel import depth
 from jaxenc.hypotheses.region import AllOf, Constraint, Region, constraints_of

@@ -1,0 +1,1 @@
+"""The mass of any region, however rare, by adaptive splitting."""

@@ -146,7 +146,10 @@ def _evidence(
     size = len(failed)
 
     def table(columns: Sequence[np.ndarray]) -> np.ndarray:
-        return np.stack([np.broadcast_to(column, size) for column in columns], axis=1)
+        filled = np.empty((size, len(columns)), columns[0].dtype)
+        for position, column in enumerate(columns):
+            filled[:, position] = column
+        return filled
 
     factors, against = [], []
     for row, prior, posterior in zip(rows, complexities, fits, strict=True):

@@ -92,9 +92,8 @@ class Mass:
         """Take another estimate of some items where it is better. A bound beats only a failure."""
 
         def doubt(mass: Mass) -> Floats:
-            error = mass.log.error
-            error[np.isnan(mass.log.value) | np.isnan(error)] = np.inf
-            return error + 10 * (mass.flags != 0)
+            failed = np.isnan(mass.log.value) | np.isnan(mass.log.error)
+            return np.where(failed, np.inf, mass.log.error) + 10 * (mass.flags != 0)
 
         both_bounded = (other.flags == Flag.UPPER_BOUND) & (self.flags[items] == Flag.UPPER_BOUND)
         tighter = other.log.value < self.log.value[items]

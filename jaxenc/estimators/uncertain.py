@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,7 +28,7 @@ class Uncertain:
         """A value whose error is independent of all others."""
         return Uncertain(np.asarray(value, float), {object(): np.asarray(error, float)[:, None]})
 
-    @property
+    @cached_property
     def error(self) -> Floats:
         squares = (np.einsum("ik,ik->i", part, part) for part in self.loadings.values())
         return np.sqrt(sum(squares, np.zeros(len(self.value))))
@@ -48,14 +49,15 @@ class Uncertain:
         return propagate(value, [(value, self)])
 
 
+@np.errstate(invalid="ignore")
 def propagate(value: Floats, slopes: Sequence[tuple[ArrayLike, Uncertain]]) -> Uncertain:
     """The delta method: a function's value, from its slope in each of its arguments."""
     loadings: dict[Hashable, Floats] = {}
     for slope, argument in slopes:
-        column = np.reshape(slope, (-1, 1))
         for source, part in argument.loadings.items():
-            with np.errstate(invalid="ignore"):
-                loadings[source] = loadings.get(source, 0.0) + np.where(column, column * part, 0.0)
+            column = np.asarray(slope).reshape(-1, 1)
+            term = np.where(column, column * part, 0.0)  # what has no weight adds no error
+            loadings[source] = loadings[source] + term if source in loadings else term
     return Uncertain(value, loadings)
 
 

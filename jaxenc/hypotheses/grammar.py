@@ -1,7 +1,7 @@
 """The syntax of hypotheses: from text to a tree, or to an error that points at the place."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from unicodedata import combining, east_asian_width
 
 from lark import Lark, Tree, UnexpectedCharacters, UnexpectedToken
@@ -65,6 +65,7 @@ def statements(text: str) -> list[str]:
     return [statement.strip() for statement in _STATEMENT.findall(text) if statement.strip()]
 
 
+@lru_cache(maxsize=256)
 def syntax_tree(text: str) -> Tree:
     _check_parentheses(text)
     try:

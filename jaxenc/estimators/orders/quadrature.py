@@ -31,7 +31,7 @@ class Rule(NamedTuple):
 # A batch starts with the first. A single analysis, whose time is overhead, starts with the second.
 RULES = (
     Rule(9, 7, 8.0, np.float32),
-    Rule(14, 12, 13.0, np.float64),
+    Rule(13, 11, 12.5, np.float64),
     Rule(32, 48, 22.0, np.float64),
     Rule(96, 128, 30.0, np.float64),
     Rule(640, 192, 40.0, np.float64),

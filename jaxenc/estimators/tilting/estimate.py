@@ -82,7 +82,11 @@ class _Run:
         self.proposal, self.nodes = tilting.proposal, tilting.nodes
         self.rank = self.proposal.centre.shape[1]
         self.moved = np.zeros(self.size, bool)
-        self.starts = self._central_locations() if self.rows > 4 else np.zeros(turns.lower.shape)
+        self.starts = (
+            self._central_locations()
+            if self.rows > 4 and self.rank
+            else np.zeros(turns.lower.shape)
+        )
         self.shifts = self._shifts(self.rank), self._shifts(self.basis)
 
         # The last row is integrated exactly, so a lone one needs no points.

@@ -53,8 +53,9 @@ def triangulate(turns: Turns, rows: Conditional) -> Triangle:
     deviation = xp.sqrt(xp.sum(rows.factor**2, axis=3))
     deviation = xp.where(deviation > 0, deviation, 1)
     unit = rows.factor / deviation[..., None]
+    unit = xp.where(xp.isnan(unit), 0, unit)
     loose = xp.where(turns.is_extra, 1, 1e-14)[:, None, None] * np.eye(len(position))
-    root = xp.linalg.cholesky(xp.nan_to_num(unit @ unit.mT) + loose)
+    root = xp.linalg.cholesky(unit @ unit.mT + loose)
     bounds = (xp.stack([turns.lower, turns.upper])[:, :, None] - rows.mean) / deviation
     pivots = xp.sum(root * (position == turn), axis=3)
 

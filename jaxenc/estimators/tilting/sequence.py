@@ -34,8 +34,8 @@ def take_turns(rows: Rows, mean: Floats, covariance: Floats, size: int) -> Turns
     position = np.arange(size)
 
     def padded(values: np.ndarray, fill: float) -> np.ndarray:
-        widths = [(0, 0), (0, size - count)] + [(0, 0)] * (values.ndim - 2)
-        return np.pad(values, widths, constant_values=fill)
+        padding = np.full((items, size - count, *values.shape[2:]), fill)
+        return np.concatenate([values, padding], axis=1)
 
     turn = np.where(position < count, padded(turn, 0), position)
     bounds = turn[:, None, :] == position[: rows.matrix.shape[1], None]
@@ -67,7 +67,7 @@ def _greedy_order(rows: Rows, mean: Floats, covariance: Floats) -> tuple[np.ndar
         deviation = np.sqrt(np.maximum(np.diagonal(covariance, axis1=1, axis2=2), 1e-300))
         lower, upper = (rows.lower - mean) / deviation, (rows.upper - mean) / deviation
         urgency = np.maximum(lower, -upper) - np.log(np.clip(upper - lower, 1e-300, 1))
-        chosen = np.where(open_rows, np.nan_to_num(urgency), -np.inf).argmax(axis=1)
+        chosen = np.where(open_rows, np.fmax(urgency, -1e300), -np.inf).argmax(axis=1)
         chosen = np.full(items, step) if step < rows.equalities else chosen
         in_basis[each, chosen] |= open_rows[each, chosen]
 

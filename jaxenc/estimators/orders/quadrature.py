@@ -19,6 +19,7 @@ from jaxenc.sampling.numerics import bucket, log_trapezoid, power_of_two_within
 NEVER = -1e30  # the log density beyond a bound
 BOUND_WIDTH = 1e-7  # the grid closes in on a bound to this share of a member's width or range
 MOST_VALUES = 2**26  # in the registers of one launch
+CACHED_VALUES = 2**20  # on a CPU
 
 
 class Rule(NamedTuple):
@@ -75,44 +76,49 @@ def integrate_order(family: Family, order: Order, precision: float) -> Mass | No
 
 def _apply(rule: Rule, family: Any, order: Order, compiled: bool) -> tuple[Floats, Floats] | None:
     """None if the rule would take too much memory."""
-    padded = bucket if compiled else int
-    count = len(order.variables)
-    real = np.arange(padded(count)) < count
-    index = np.arange(len(real)) * real
-    bounds = (
-        family.link(np.stack([order.lower, order.upper])[:, index]) if order.is_bounded else None
-    )
-    steps = np.zeros((2 * padded(max(len(order.steps), 2 * len(real))), 4), np.int32)
-    steps[: len(order.steps)] = order.steps
-    below = order.below[np.ix_(index, index)]
-    down_sets = order.down_sets
-    if down_sets is not None:  # padded with repeats, to a size that many orders share
-        down_sets = np.resize(
-            down_sets[:, index], (padded(max(len(down_sets), 3 * len(real) * compiled)), len(real))
-        )
-    program = Program(below, down_sets, real, bounds, steps, len(order.steps), order.descending)
-
-    registers = padded(max(int(steps[:, 3].max()) + 1, len(real))) + 1
-    points = (
-        rule.points * max(len(real), 4 if rule == RULES[0] else 6) * (4 if order.is_bounded else 1)
-        | 1
-    )
+    program, index = _as_arrays(order, family, compiled)
+    used = max(int(program.steps[:, 3].max()) + 1, len(index))
+    registers = (bucket(used) if compiled else used) + 1
+    members = max(len(index), 4 if rule == RULES[0] else 6)
+    points = rule.points * members * (4 if order.is_bounded else 1) | 1  # odd, so that it halves
     values = registers * points * (rule.nodes if getattr(family, "is_mixed", False) else 1)
     if values > MOST_VALUES and rule not in COMPILED_RULES:
         return None
-    room = MOST_VALUES if compiled and jax.default_backend() != "cpu" else 2**20
-    lanes = min(power_of_two_within(room / values), 4 * COMPILED_FROM)
-    if compiled and rule != RULES[0]:
-        lanes = min(lanes, 64)
 
-    def launch(items: Family) -> tuple[Floats, Floats]:
-        return run(
-            _integrate, compiled, items, program, rule=rule, points=points, registers=registers
-        )
-
+    room = MOST_VALUES if compiled and jax.default_backend() != "cpu" else CACHED_VALUES
+    most_lanes = (4 * COMPILED_FROM if rule == RULES[0] else 64) if compiled else size_of(family)
+    lanes = min(power_of_two_within(room / values), most_lanes)
+    sizes = {"rule": rule, "points": points, "registers": registers}
     return in_lanes(
-        launch, lanes if compiled else min(lanes, size_of(family)), family.members(index)
+        lambda items: run(_integrate, compiled, items, program, **sizes),
+        lanes,
+        family.members(index),
     )
+
+
+def _as_arrays(order: Order, family: Any, padded: bool) -> tuple[Program, np.ndarray]:
+    """The program, and its members' positions. Padding lets many orders share compiled code."""
+    count = len(order.variables)
+    size = bucket(count) if padded else count
+    real = np.arange(size) < count
+    index = np.arange(size) * real
+    steps = np.array(order.steps, np.int32)
+    down_sets = None if order.down_sets is None else order.down_sets[:, index]
+    if padded:
+        steps = np.resize(steps, (bucket(max(len(steps), 4 * size)), 4))
+        if down_sets is not None:
+            down_sets = np.resize(down_sets, (bucket(max(len(down_sets), 3 * size)), size))
+    bounds = np.stack([order.lower, order.upper])[:, index]
+    program = Program(
+        order.below[np.ix_(index, index)],
+        down_sets,
+        real,
+        family.link(bounds) if order.is_bounded else None,
+        steps,
+        len(order.steps),
+        order.descending,
+    )
+    return program, index
 
 
 @partial(jax.jit, static_argnames=("rule", "points", "registers"))

@@ -54,7 +54,7 @@ def in_lanes(kernel: Callable[..., Tree], lanes: int, *batches: Any) -> Tree:
     """Run a mapped kernel on `lanes` items at a time, so that it compiles for one shape only."""
     size = size_of(batches)
     if size == lanes:
-        return jax.tree.map(np.asarray, kernel(*batches))
+        return jax.tree.map(np.array, kernel(*batches))
     padded = np.minimum(np.arange(-(-size // lanes) * lanes), size - 1)
     results = [kernel(*take(batches, items)) for items in padded.reshape(-1, lanes)]
     return take(concatenate(results), slice(size))

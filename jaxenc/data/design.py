@@ -145,16 +145,8 @@ def _contrasts(size: int) -> Floats:
     return basis / np.sqrt(steps * (steps + 1))
 
 
-def _cells(factors: Term, rows: Rows) -> NDArray[np.intp]:
-    """Each row's cell, with the last factor running fastest."""
-    cells = np.zeros(rows.n, np.intp)
-    for factor in factors:
-        cells = cells * len(rows[factor].levels) + rows[factor].codes
-    return cells
-
-
 def _columns(part: Part, means: list[Term], covariates: dict[str, Floats], rows: Rows) -> Floats:
-    cells = _cells(part.factors, rows)
+    cells = rows.cells(part.factors)
     coding = _coding(part, part.factors, rows)
     if not part.covariates:
         return coding[cells]
@@ -229,7 +221,7 @@ def _margins(
 
 def _require_filled_cells(factors: Term, rows: Rows) -> None:
     names = _cell_names((), factors, rows)
-    empty = np.flatnonzero(np.bincount(_cells(factors, rows), minlength=len(names)) == 0)
+    empty = np.flatnonzero(np.bincount(rows.cells(factors), minlength=len(names)) == 0)
     if len(empty):
         cell = ":".join(f"{factor}[{level}]" for factor, level in names[empty[0]])
         raise InputError(

@@ -60,6 +60,13 @@ class Rows:
                 ]
         return notices
 
+    def cells(self, factors: Iterable[str]) -> NDArray[np.intp]:
+        """Each row's cell, with the last factor running fastest."""
+        cells = np.zeros(self.n, np.intp)
+        for factor in factors:
+            cells = cells * len(self[factor].levels) + self[factor].codes
+        return cells
+
     def factor(self, name: str) -> Factor:
         """One more column, for the kept rows, with code -1 where its label is missing."""
         column = self.sheet.column(name)

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxenc import limits
 from jaxenc.batch import size_of
-from jaxenc.data.design import Coefficients
+from jaxenc.data.design import INTERCEPT, Coefficients
 from jaxenc.data.formula import Formula, parse_formula
 from jaxenc.data.rows import load_rows
 from jaxenc.distributions.bounded import Box, Boxed, Uniform
@@ -79,9 +79,7 @@ class Anova(NormalModel):
         self.rows = load_rows(data, numbers=[str(parsed.outcome)], factors=parsed.columns)
         self._define({name: self.rows[name].levels for name in parsed.columns}, prior, variances)
         self.n, self.dropped = self.rows.n, self.rows.dropped
-        self._outcome, self._cell = self.rows[str(parsed.outcome)], np.zeros(self.n, np.intp)
-        for name, levels in self.factors.items():
-            self._cell = self._cell * len(levels) + self.rows[name].codes
+        self._outcome, self._cell = self.rows[str(parsed.outcome)], self.rows.cells(self.factors)
         self.statistics = self.statistics_by(np.zeros(self.n, np.intp), 1)
 
     @classmethod
@@ -104,7 +102,7 @@ class Anova(NormalModel):
         size = math.prod(map(len, factors.values()))
         limits.require_within(size, limits.PARAMETERS, "cells")
         parts = [[(name, level) for level in levels] for name, levels in factors.items()]
-        cells = list(product(*parts)) if parts else [(("Intercept", None),)]
+        cells = list(product(*parts)) if parts else [((INTERCEPT, None),)]
         members: dict[Any, list[int]] = {}
         for count in range(1, len(factors)):
             for index, cell in enumerate(cells):
@@ -112,7 +110,7 @@ class Anova(NormalModel):
                     members.setdefault(margin, []).append(index)
         margins = {name: dict.fromkeys(held, 1 / len(held)) for name, held in members.items()}
         self.vocabulary = Vocabulary.of_parameters(cells, margins)
-        term, no = ":".join(factors) or "Intercept", np.zeros(size, bool)
+        term, no = ":".join(factors) or INTERCEPT, np.zeros(size, bool)
         self.coefficients = Coefficients((term,) * size, np.ones(size), no, no)
 
     def statistics_by(self, groups: np.ndarray, count: int) -> CellStatistics:

@@ -1,4 +1,4 @@
-"""What ANOVA and regression share: normal coefficients and a residual variance."""
+"""What ANOVA, regression and multilevel models share: normal coefficients and residuals."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -98,7 +98,7 @@ class Table(RowModel):
         codes = np.stack([rows[column].codes for column in factors], axis=1)
         if unlisted == "zero":
             cells = _all_cells(factors)
-            self._cell_of_row = np.ravel_multi_index(codes.T, tuple(map(len, factors.values())))
+            self._cell_of_row = rows.cells(factors)
         else:
             cells, self._cell_of_row = _distinct(codes)
         self._lay_out(factors, cells, prior)

@@ -58,6 +58,21 @@ def test_an_equality_is_unmoved_by_a_sign_beside_it():
     )
 
 
+@pytest.mark.parametrize("text", ["g1 = g2", "abs(g1 - g2) < 0.2", "g1 > g2 + 0.5"])
+def test_a_far_constant_never_inflates_its_neighbours(text):
+    data = one_way([0, 0.3, 1], [10, 14, 9])
+    near, far = (log_bfs(data, f"{text}; g1 > {constant}")[0] for constant in (1e2, 1e5))
+    assert far == pytest.approx(near, abs=0.02)
+    with pytest.raises(je.InputError, match="lost to rounding"):
+        log_bfs(data, f"{text}; g1 > 1e7")
+
+
+def test_orders_and_signs_take_a_constant_at_any_distance():
+    data = one_way([1e9, 1e9 + 5], 20)
+    texts = "g1 > 0; g1 < g2; 0 < g1 < g2; 2*g1 > g2"
+    assert np.exp(log_bfs(data, texts)) == pytest.approx([2, 2, 4, 2, 1], rel=0.01)
+
+
 def test_support_for_a_true_equality_grows_with_n():
     medians = []
     for size in (10, 100, 1000):

@@ -111,7 +111,9 @@ def coefficient_prior(
                 width, level = width + level, 0 * level
             if term in levels:
                 level = levels[term] * unit**2
-            if len(own) > 1 and term not in variances:
+            if len(own) > 1 and term not in variances and np.any(level > MOST_SHARED * width):
+                for hypothesis in hypotheses:
+                    _require_free_of_width(hypothesis, term, set(own.tolist()))
                 width = np.maximum(width, level / MOST_SHARED)
             elif len(own) > 1 and np.any(level > 2 * MOST_SHARED * width):
                 raise InputError(
@@ -173,6 +175,26 @@ def _sharing_groups(coefficients: Coefficients, constraints: list[Constraint]) -
             joined = sorted({member for term in terms for member in groups[term]})
             groups.update(dict.fromkeys(joined, joined))
     return [group for term, group in groups.items() if term == group[0]]
+
+
+def _require_free_of_width(hypothesis: Hypothesis, term: str, own: set[int]) -> None:
+    """Contrasts may be widened only under plain orders and one constraint on the common level."""
+    constraints = [c for c in all_constraints([hypothesis]) if own & set(parameters_in([c]))]
+    on_level = [c for c in constraints if _boundary(dict.fromkeys(own, 1.0), [c]) is not None]
+    orders = [
+        c
+        for c in constraints
+        if is_linear(c) and not c.form.constant and own >= set(parameters_in([c]))
+        if c not in (*hypothesis.equalities, *on_level)
+    ]
+    is_free = len(on_level) <= 1 and len(on_level) + len(orders) == len(constraints)
+    if not is_free and len(own.intersection(parameters_in(constraints))) > 1:
+        raise InputError(
+            f"{hypothesis.text!r} depends on the prior of the differences within {term}, which is "
+            "lost to rounding: a constant in the hypotheses, or the prior's mean, lies over "
+            "100,000 prior standard deviations from the data. Check that number's units, or "
+            "compare the hypothesis that holds it in a call of its own."
+        )
 
 
 def _ends(estimates: Floats, errors: Floats, is_contrast: bool) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ import pytest
 import xarray as xr
 from scipy.signal import lfilter
 from scipy.stats import norm
-from support import DATA, assert_within_errors
+from support import DATA, assert_within_errors, compilations
 
 import jaxenc as je
 
@@ -176,6 +176,40 @@ def test_cereal_in_numpyro_and_through_draws_agrees_with_anova():
     assert 5000 <= je.compare(model, hypotheses, draws=5000)[0].draws <= 6000
     assert je.compare(model, hypotheses, precision=0.01).to_dict() == direct.to_dict()
     assert model.summary("gap > 1", draws=8000)["gap"].lower > 1
+
+
+def test_new_data_for_a_numpyro_model_compile_nothing():
+    width = 1.0
+
+    def model(y):
+        numpyro.sample("y", dist.Normal(numpyro.sample("x", dist.Normal(0, width))), obs=y)
+
+    def check(y):
+        row = je.compare(je.NumPyro(model, y), "x > 0.1")[0]
+        precision = len(y) + width**-2
+        fit = norm.logsf(0.1, y.sum() / precision, precision**-0.5)
+        truth = fit - norm.logsf(0.1, 0, width)
+        assert_within_errors(row.log_bf, truth, row.log_bf_se)
+        return row
+
+    check(np.array([0.3, 0.9]))
+    with compilations() as compiled:
+        certain = check(np.array([3.0, 3.2]))
+    assert not compiled
+    assert certain.precision_met
+    assert certain.draws < 100_000  # though its complement has next to no hits
+    width = 0.2  # the same function is now another model
+    check(np.array([0.3, 0.9]))
+
+
+def test_a_numpyro_model_may_read_its_data_in_python():
+    def model(g, y):
+        mu = numpyro.sample("mu", dist.Normal(y.tolist()[0]).expand([len(np.unique(g))]))
+        numpyro.sample("y", dist.Normal(mu[g]), obs=y)
+
+    for first in (0.0, 5.0):
+        draws = je.NumPyro(model, np.array([0, 1, 1]), np.array([first, 1, 2])).sample_prior(4000)
+        assert_within_errors(draws.mean(axis=0), [first, first], 4000**-0.5)
 
 
 def two_modes():

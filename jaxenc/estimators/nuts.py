@@ -1,6 +1,7 @@
 """Counting on a NumPyro model's posterior, drawn by NUTS for as long as the goal demands."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -8,15 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
+from jax.tree_util import Partial
 from numpyro.diagnostics import split_gelman_rubin
 from numpyro.infer import NUTS
 from numpyro.infer.util import constrain_fn
 
 from jaxenc.errors import ConvergenceError
 from jaxenc.estimators.base import Goal, Mass
+from jaxenc.estimators.choose import COMPLEMENT_BUDGET
 from jaxenc.estimators.drawn import STRETCHES, Drawn, count_depths, depths, indices_in
 from jaxenc.estimators.uncertain import Floats
-from jaxenc.hypotheses.region import Region
+from jaxenc.hypotheses.region import Region, complement
 from jaxenc.sampling import variates
 
 BLOCK = 250  # steps in one compiled call, so that Ctrl-C is heard
@@ -35,12 +38,11 @@ class _Diverged(ConvergenceError):
 class NutsPosterior(Drawn):
     """`size` is the number of latent and observed values, which a gradient's cost follows."""
 
-    def __init__(self, model: Callable[[], Any], sites: Sequence[str], size: int) -> None:
-        self._model, self._sites = model, sites
+    def __init__(self, model: Partial, sites: tuple[str, ...], size: int) -> None:
         self.chains = 16 if size < 1000 else 4
         self.gradient_work = 70 + size / 5  # in plain draws, as `max_draws` is
-        self.advance = jax.jit(self._advance)
-        self.constrain = jax.jit(self._constrain)
+        self.advance = partial(_advance, model)
+        self.constrain = partial(_constrain, model, sites=sites)
         self._runs: dict[tuple[tuple[int, ...], float], Run] = {}
 
     def count(self, regions: tuple[Region, ...], goal: Goal) -> list[Mass]:
@@ -58,17 +60,20 @@ class NutsPosterior(Drawn):
         indices, found = indices_in(regions), list[Floats]()
         first = min(FIRST_LOOK * self.chains, goal.max_draws)
         wanted: float = max(goal.draws or first, STRETCHES)
-        budget = goal.draws or max(goal.max_draws / run.work, first)
+        affordable = goal.max_draws / run.work
+        is_side = _are_other_sides(regions)
+        budgets = np.maximum(np.where(is_side, COMPLEMENT_BUDGET, 1) * affordable, first)
         while True:
             steps = max(int(np.ceil(wanted / self.chains)), 4)
             for z in run.blocks(steps)[len(found) :]:
                 values = np.asarray(self.constrain(z))
                 found.append(depths({index: values[..., index] for index in indices}, regions))
             masses = count_depths(np.concatenate(found, axis=2)[..., :steps])
-            worst = max(mass.log.error[0] for mass in masses)
-            if worst <= goal.precision or wanted >= budget:
+            shortfalls = np.array([mass.log.error[0] / goal.precision for mass in masses])
+            needed = np.minimum(1.2 * wanted * shortfalls**2, budgets)
+            target = needed[shortfalls > 1].max(initial=0)
+            if goal.draws or target <= wanted:
                 return masses
-            target = min(1.2 * wanted * (worst / goal.precision) ** 2, budget)
             goal.progress(wanted / target)
             wanted = min(target, 4 * wanted)
 
@@ -84,30 +89,42 @@ class NutsPosterior(Drawn):
                 failure = str(error)
         raise ConvergenceError(failure)
 
-    def _advance(self, keys: Array, state: Any, fresh: Array, rate: Array) -> tuple[Any, ...]:
-        """A block of steps. Starting and going on share their code, which is slow to compile."""
 
-        def chain(key: Array, state: Any) -> tuple[Any, ...]:
-            kernel = NUTS(self._model, target_accept_prob=rate)
-            start = kernel.init(key, WARM_UP, model_args=(), model_kwargs={})
-            if state is None:
-                return start, None
+def _are_other_sides(regions: tuple[Region, ...]) -> list[bool]:
+    """Which regions are listed only as the complement of an earlier one."""
+    return [
+        regions.count(region) == 1 and complement(region) in regions[:place]
+        for place, region in enumerate(regions)
+    ]
 
-            def step(state: Any, _: None) -> tuple[Any, Any]:
-                state = kernel.sample(state, (), {})
-                return state, (state.z, state.diverging, state.num_steps)
 
-            state = jax.tree.map(lambda new, old: jnp.where(fresh, new, old), start, state)
-            return jax.lax.scan(step, state, length=BLOCK)
+@jax.jit
+def _advance(model: Partial, keys: Array, state: Any, fresh: Array, rate: Array) -> tuple[Any, ...]:
+    """A block of steps. Starting and going on share their code, which is slow to compile."""
 
-        return jax.vmap(chain)(keys, state)
+    def chain(key: Array, state: Any) -> tuple[Any, ...]:
+        kernel = NUTS(model, target_accept_prob=rate)
+        start = kernel.init(key, WARM_UP, model_args=(), model_kwargs={})
+        if state is None:
+            return start, None
 
-    def _constrain(self, z: dict[str, Array]) -> Array:
-        def values(z: dict[str, Array]) -> Array:
-            sites = constrain_fn(self._model, (), {}, z, return_deterministic=True)
-            return ravel_pytree([sites[site] for site in self._sites])[0].astype(jnp.float64)
+        def step(state: Any, _: None) -> tuple[Any, Any]:
+            state = kernel.sample(state, (), {})
+            return state, (state.z, state.diverging, state.num_steps)
 
-        return jax.vmap(jax.vmap(values))(z)
+        state = jax.tree.map(lambda new, old: jnp.where(fresh, new, old), start, state)
+        return jax.lax.scan(step, state, length=BLOCK)
+
+    return jax.vmap(chain)(keys, state)
+
+
+@partial(jax.jit, static_argnames="sites")
+def _constrain(model: Partial, z: dict[str, Array], sites: tuple[str, ...]) -> Array:
+    def values(z: dict[str, Array]) -> Array:
+        found = constrain_fn(model, (), {}, z, return_deterministic=True)
+        return ravel_pytree([found[site] for site in sites])[0].astype(jnp.float64)
+
+    return jax.vmap(jax.vmap(values))(z)
 
 
 class Run:

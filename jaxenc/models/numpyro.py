@@ -25,6 +25,7 @@ from jaxenc.hypotheses.region import Constraint, Region
 from jaxenc.hypotheses.vocabulary import Vocabulary
 from jaxenc.models.base import Encompassing
 from jaxenc.models.draws import DrawnModel
+from jaxenc.models.numpyro_program import KEY, bind
 
 PILOT_VALUES = 2**21
 
@@ -48,15 +49,16 @@ class NumPyro(DrawnModel):
     def __init__(self, model_fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
         if not callable(model_fn):
             raise InputError(f"model_fn is a {type(model_fn).__name__}; pass the model function.")
-        model = partial(model_fn, *args, **kwargs)
         with jax.enable_x64(True):
-            shapes, latent, self.n = _inspect(model)
+            shapes, latent, self.n = _inspect(partial(model_fn, *args, **kwargs))
+            model = bind(model_fn, args, kwargs)
             names = [
                 name
                 for site, shape in shapes.items()
                 for name in element_names(site, [range(size) for size in shape])
             ]
-            forward = Forward(np.zeros(1), model, tuple(shapes), 2.0 * (latent + 1), len(names))
+            batch = jax.tree.map(lambda array: np.asarray(array)[None], model)
+            forward = Forward(np.zeros(1), batch, tuple(shapes), 2.0 * (latent + 1), len(names))
             pilot = draw(forward, int(np.clip(PILOT_VALUES // len(names), 128, 4096)), (0,))
         positive = np.flatnonzero((pilot > 0).all(axis=0)).tolist()
         self.vocabulary = Vocabulary.of_parameters(names, positive=positive)
@@ -91,8 +93,8 @@ class Sites(NamedTuple):
 class Forward:
     """A `Sampler` that runs the model, whose observed sites then have no effect."""
 
-    items: Any  # holds nothing, but makes this a batch
-    model: Callable[[], Any] = field(metadata={"static": True})
+    items: Any  # makes this a batch, even if the model has no arrays
+    model: Callable[[], Any]
     sites: tuple[str, ...] = field(metadata={"static": True})
     work: float = field(metadata={"static": True})
     size: int = field(metadata={"static": True})
@@ -133,7 +135,7 @@ def _inspect(model: Callable[[], Any]) -> tuple[dict[str, tuple[int, ...]], int,
         checked = handlers.substitute(handlers.seed(model, key), substitute_fn=_check_site)
         trace.update(handlers.trace(checked).get_trace())
 
-    jax.eval_shape(run, jax.ShapeDtypeStruct((2,), jnp.uint32))
+    jax.eval_shape(run, KEY)
     sites = [site for site in trace.values() if site["type"] in ("sample", "deterministic")]
     observed = [site for site in sites if site.get("is_observed")]
     named = [site for site in sites if not site.get("is_observed")]

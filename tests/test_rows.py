@@ -9,7 +9,8 @@ import pyreadstat
 import pytest
 
 import jaxenc as je
-from jaxenc.data.rows import Factor, load_rows
+from jaxenc.data.factors import Factor
+from jaxenc.data.rows import load_rows
 from jaxenc.data.wide import to_long
 
 GROUPS = ["low dose", "é", "NA", "R&D", "é"]

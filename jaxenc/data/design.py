@@ -15,11 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxenc import limits
+from jaxenc.data.factors import Factor
 from jaxenc.data.formula import Term
-from jaxenc.data.rows import Factor, Rows
+from jaxenc.data.rows import Rows
 from jaxenc.errors import InputError
+from jaxenc.hypotheses.names import Name, spell
 
-Name = tuple[tuple[str, str | None], ...]
 Floats = NDArray[np.float64]
 
 INTERCEPT = "Intercept"
@@ -223,7 +224,7 @@ def _require_filled_cells(factors: Term, rows: Rows) -> None:
     names = _cell_names((), factors, rows)
     empty = np.flatnonzero(np.bincount(rows.cells(factors), minlength=len(names)) == 0)
     if len(empty):
-        cell = ":".join(f"{factor}[{level}]" for factor, level in names[empty[0]])
+        cell = spell(names[empty[0]])
         raise InputError(
             f"No row has {cell}, so the data say nothing of that cell. Leave the interaction out "
             f"({' + '.join(factors)}), or combine the factors into one column."

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from jaxenc.data.numbers import BLANKS, parse_numbers
+from jaxenc.data.numbers import BLANKS, is_word, parse_numbers
 from jaxenc.data.sheet import Sheet, tidy_name
 
 EXACT_INTEGERS = 2**53
@@ -40,15 +40,18 @@ def parse_factor(sheet: Sheet, column: pl.Series) -> Factor:
     if column.dtype == pl.Boolean:
         return _of_text(sheet, column.cast(pl.String).str.to_titlecase())
     if column.dtype.is_integer():
-        return _of_numbers(column)
+        return _of_numbers(column.drop_nulls().to_numpy(), column.is_not_null().to_numpy())
+    if len(column) and is_word(column[0]):
+        return _of_text(sheet, column.cast(pl.String))
     if column.dtype == pl.Float32:  # by way of text, so that 0.1 stays 0.1
         column = column.cast(pl.String).cast(pl.Float64)
     values, is_text = parse_numbers(sheet, column)
     # Long identifiers would run together as floats.
-    too_long = column.dtype != pl.Float64 and (values.abs() >= EXACT_INTEGERS).any()
+    too_long = column.dtype != pl.Float64 and (np.abs(values) >= EXACT_INTEGERS).any()
     if is_text.any() or too_long:
         return _of_text(sheet, column.cast(pl.String))
-    return _of_numbers(values + 0.0)
+    present = ~np.isnan(values)
+    return _of_numbers(values[present] + 0.0, present)
 
 
 def _labelled(column: pl.Series, labels: Mapping) -> pl.Series:
@@ -59,11 +62,10 @@ def _labelled(column: pl.Series, labels: Mapping) -> pl.Series:
     return codes.replace_strict(texts, default=None, return_dtype=pl.String)
 
 
-def _of_numbers(values: pl.Series) -> Factor:
-    missing = values.is_null().to_numpy()
-    distinct, positions = np.unique(values.drop_nulls().to_numpy(), return_inverse=True)
-    codes = np.full(len(values), -1)
-    codes[~missing] = positions
+def _of_numbers(values: NDArray, present: NDArray[np.bool_]) -> Factor:
+    distinct, positions = np.unique(values, return_inverse=True)
+    codes = np.full(len(present), -1)
+    codes[present] = positions
     return Factor(tuple(map(number_label, distinct.tolist())), codes)
 
 

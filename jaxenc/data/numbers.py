@@ -1,6 +1,8 @@
 """Columns read as numbers, in whichever way people write them."""
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from jaxenc.data.sheet import Sheet
 from jaxenc.errors import InputError
@@ -15,22 +17,30 @@ THIN_SEPARATORS = r"\s'\u2019"
 SAMPLED_ROWS = 1_000
 
 
-def parse_numbers(sheet: Sheet, column: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Float64 values, null where there is none, and which cells hold text instead."""
+def parse_numbers(sheet: Sheet, column: pl.Series) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """The values, NaN where there is none, and which cells hold text instead."""
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
-        return column.cast(pl.Float64).fill_nan(None), pl.repeat(False, len(column), eager=True)
+        return column.cast(pl.Float64).to_numpy(), np.zeros(len(column), bool)
     text = column.cast(pl.String)
     values = _plain_numbers(sheet, text)
     if values is None:
         text = text.str.strip_chars().str.replace("\u2212", "-", literal=True)
         text = text.set(text.str.to_lowercase().is_in(NO_NUMBER).fill_null(False), None)
         values = _with_mark(text, sheet.decimal or _decimal_mark(sheet, text))
-    return values.fill_nan(None), values.is_null() & text.is_not_null()
+    return values.to_numpy(), (values.is_null() & text.is_not_null()).to_numpy()
+
+
+def is_word(cell: object) -> bool:
+    """Whether a cell is plainly neither a number nor a missing one."""
+    word = cell.strip().lower() if isinstance(cell, str) else ""
+    return word[:1].isalpha() and word not in (*NO_NUMBER, "inf", "infinity")
 
 
 def _plain_numbers(sheet: Sheet, text: pl.Series) -> pl.Series | None:
     """The quick way, for a column of bare numbers whose first rows leave no doubt of the mark."""
-    mark = sheet.decimal or _evident_mark(text.head(SAMPLED_ROWS))
+    first = text.head(SAMPLED_ROWS)
+    may_be_comma = sheet.semicolons or first.str.contains(",", literal=True).any()
+    mark = sheet.decimal or (_evident_mark(first) if may_be_comma else ".")
     if mark is None and sheet.semicolons and text.str.contains(".", literal=True).any():
         return None
     if mark == ",":

@@ -13,8 +13,6 @@ from jaxenc.data.numbers import parse_numbers
 from jaxenc.data.sheet import Sheet, as_sheet
 from jaxenc.errors import InputError
 
-__all__ = ["Factor", "Rows", "load_rows"]
-
 Column = NDArray[np.float64] | Factor
 NO_LABEL = ("NA", "N/A", "n/a", "NULL", "null")  # but NA can also be North America
 SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
@@ -123,15 +121,15 @@ def parse_finite(sheet: Sheet, column: pl.Series) -> NDArray[np.float64]:
 
 
 def _checked(
-    sheet: Sheet, column: pl.Series, values: pl.Series, is_text: pl.Series, advice: str = ""
+    sheet: Sheet, column: pl.Series, values: NDArray, is_text: NDArray, advice: str = ""
 ) -> NDArray[np.float64]:
     if is_text.any():
         reason = f"which is not a number. Correct it, or empty the cell if it is missing.{advice}"
-        raise sheet.fault(column, is_text.arg_true()[0], reason)
-    if (infinite := values.is_infinite()).any():
+        raise sheet.fault(column, int(is_text.argmax()), reason)
+    if (infinite := np.isinf(values)).any():
         reason = "which is infinite. Correct it, or empty the cell to drop the row."
-        raise sheet.fault(column, infinite.arg_true()[0], reason)
-    return values.to_numpy()
+        raise sheet.fault(column, int(infinite.argmax()), reason)
+    return values
 
 
 def _parse_counts(sheet: Sheet, column: pl.Series) -> NDArray[np.float64]:
@@ -148,9 +146,10 @@ def _parse_either(sheet: Sheet, column: pl.Series) -> Column:
         return parse_factor(sheet, column)
     values, is_text = parse_numbers(sheet, column)
     labels = sheet.labels.get(column.name)
-    all_labelled = labels and set(values.drop_nulls().unique()) <= set(labels)
+    numbers = values[~np.isnan(values)]
+    all_labelled = labels and set(np.unique(numbers)) <= set(labels)
     # A few words among many numbers are slips, which must not turn a covariate into a factor.
-    if all_labelled or is_text.sum() > values.count():
+    if all_labelled or is_text.sum() > len(numbers):
         return parse_factor(sheet, column)
     advice = f" If the column is a factor, write C({column.name}) in the formula."
     return _checked(sheet, column, values, is_text, advice)
@@ -160,17 +159,19 @@ def _refuse_summary_row(
     sheet: Sheet, cells: dict[str, pl.Series], columns: dict[str, Column]
 ) -> None:
     """A spreadsheet's last row of totals would pass for one more group."""
-    sums_up = any(
-        np.isclose(values[-1], np.nansum(values[:-1]) / max(divisor, 1), rtol=0.01, atol=0)
-        for values in columns.values()
-        if not isinstance(values, Factor) and len(values) > 2
-        for divisor in (1, np.isfinite(values[:-1]).sum())
-    )
     for column in cells.values():
         last = column[-1]
-        if sums_up and str(last).lower().strip(" :") in SUMMARIES and (column == last).sum() == 1:
+        is_named_so = str(last).lower().strip(" :") in SUMMARIES and (column == last).sum() == 1
+        if is_named_so and any(map(_ends_in_summary, columns.values())):
             reason = "and that row sums up the ones above it. Delete the row."
             raise sheet.fault(column, len(column) - 1, reason)
+
+
+def _ends_in_summary(column: Column) -> bool:
+    if isinstance(column, Factor) or len(column) <= 2:
+        return False
+    total, count = np.nansum(column[:-1]), max(np.isfinite(column[:-1]).sum(), 1)
+    return bool(np.isclose(column[-1], [total, total / count], rtol=0.01, atol=0).any())
 
 
 def _refuse_merged_cells(

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,14 +85,10 @@ class Estimates(Model):
         values = [require_number(f"The estimate of {key}", x) for key, x in estimates.items()]
         sizes = [require_number("n", size, positive=True) for size in np.array(n, object).ravel()]
         groups = _groups(covariance, len(sizes), labels, require_whole("joint", joint, 0))
-        weights = [1 / (len(sizes) * size) for size in sizes]
+        weights = np.array([[1, 1 / (len(sizes) * size)] for size in sizes])
         self.vocabulary = Vocabulary.of_parameters(names)
         self.n, self.prior = round(sum(sizes)), FractionalPrior(fraction)
-        self.statistics = Statistics(
-            np.array([values]),
-            _pooled(groups, [1.0] * len(groups), len(values))[None],
-            _pooled(groups, weights, len(values))[None],
-        )
+        self.statistics = Statistics(np.array([values]), *_pooled(groups, weights)[:, None])
 
     @classmethod
     def from_statsmodels(
@@ -147,23 +144,26 @@ def _boundary(hypotheses: Sequence[Hypothesis], size: int) -> tuple[Floats, int]
                 f"{constraint.text} is not linear, and the fractional prior is defined for linear "
                 "constraints only. Pass the product or ratio as an estimate, or use Draws."
             )
-    space = Space(EVERYTHING, [middle for each in written for middle in _ranges_at_middles(each)])
+    space = Space(EVERYTHING, everything)
+    # Only the two ends of a range may disagree, and then the constants add one to the rank.
+    if has_range := space.whole is None:
+        space = Space(EVERYTHING, [each for own in written for each in _ranges_at_middles(own)])
     if space.whole is None:
         raise InputError(
             "The fractional prior is centred on the boundary of every constraint (for a range, on "
             "its middle), and these hypotheses have no such point in common, like a = 0 and a > 2. "
             "Compare them in separate calls."
         )
+    rank = max(len(space.independent) + has_range, 1)
+    if not any(constraint.form.constant for constraint in space.independent):
+        return np.zeros(size), rank
     rows = np.zeros((len(space.independent), size + 1))
     for row, constraint in zip(rows, space.independent, strict=True):
         for parameter, weight in constraint.form.terms:
             row[parameter.index] = weight  # type: ignore[union-attr]
         row[-1] = constraint.form.constant
         row /= np.abs(row[:-1]).max()
-    centre = np.linalg.lstsq(rows[:, :-1], -rows[:, -1])[0] + 0.0
-    # Only the two ends of a range can disagree, and then the constants add one to the rank.
-    has_range = Space(EVERYTHING, everything).whole is None
-    return centre, max(len(rows) + has_range, 1)
+    return np.linalg.lstsq(rows[:, :-1], -rows[:, -1])[0] + 0.0, rank
 
 
 def _ranges_at_middles(constraints: Sequence[Constraint]) -> list[Constraint]:
@@ -199,7 +199,7 @@ def _groups(
             "covers that group's parameters and then the joint ones."
         )
     groups = []
-    for given, matrix, end, own in zip(covariance, matrices, np.cumsum(owned), owned, strict=True):
+    for given, matrix, end, own in zip(covariance, matrices, accumulate(owned), owned, strict=True):
         positions = [*range(end - own, end), *range(len(labels) - joint, len(labels))]
         columns = list(map(str, getattr(given, "columns", ())))
         if sorted(columns) == sorted(labels[position] for position in positions):
@@ -215,38 +215,46 @@ def _square(covariance: Any) -> Floats:
         raise InputError(
             "covariance must be a matrix of numbers, or one for each group in n."
         ) from None
-    if matrix.shape != (len(matrix), len(matrix)):
+    if matrix.shape != (len(matrix), len(matrix)) or not len(matrix):
         raise InputError(
             f"covariance has the shape {np.shape(covariance)}; it must be a square matrix, or one "
             "for each group in n. For independent estimates, use np.diag(standard_errors**2)."
         )
-    if not np.isfinite(matrix).all() or (np.diag(matrix) <= 0).any():
+    return matrix
+
+
+def _pooled(groups: Sequence[tuple[list[int], Floats]], weights: Floats) -> Floats:
+    """A covariance for each column of weights, from that sum of the groups' information."""
+    size = 1 + max(max(positions) for positions, _ in groups)
+    information = np.zeros((size, size, weights.shape[1]))
+    for width in {len(matrix) for _, matrix in groups}:
+        alike = [group for group, (_, matrix) in enumerate(groups) if len(matrix) == width]
+        positions, matrices = map(np.array, zip(*(groups[group] for group in alike), strict=True))
+        _require_covariances(matrices)
+        shares = _inverses((matrices + matrices.mT) / 2)[..., None] * weights[alike, None, None]
+        np.add.at(information, (positions[:, :, None], positions[:, None]), shares)
+    return _inverses(information.T)
+
+
+def _require_covariances(matrices: Floats) -> None:
+    if not np.isfinite(matrices).all() or matrices.diagonal(axis1=1, axis2=2).min() <= 0:
         raise InputError("covariance must be finite, with positive variances on its diagonal.")
-    correlations = matrix / _scales(matrix)
-    if np.abs(correlations - correlations.T).max() > 1e-6:
+    correlations = matrices / _scales(matrices)
+    if np.abs(correlations - correlations.mT).max() > 1e-6:
         raise InputError("covariance is not symmetric; give both of its triangles.")
-    if np.linalg.eigvalsh(correlations)[0] < 1e-12:
+    if np.linalg.eigvalsh(correlations).min() < 1e-12:
         raise InputError(
             "covariance is not positive definite. Leave out any estimate that follows from the "
             "others, and if the entries were rounded, keep more digits."
         )
-    return (matrix + matrix.T) / 2
 
 
-def _pooled(
-    groups: Sequence[tuple[list[int], Floats]], weights: Sequence[float], size: int
-) -> Floats:
-    """The covariance from a weighted sum of the groups' information."""
-    information = np.zeros((size, size))
-    for (positions, matrix), weight in zip(groups, weights, strict=True):
-        information[np.ix_(positions, positions)] += weight * _inverse(matrix)
-    return _inverse(information)
+def _inverses(matrices: Floats) -> Floats:
+    scales = _scales(matrices)
+    inverses = np.linalg.inv(matrices / scales) / scales
+    return (inverses + inverses.mT) / 2
 
 
-def _inverse(matrix: Floats) -> Floats:
-    inverse = np.linalg.inv(matrix / _scales(matrix)) / _scales(matrix)
-    return (inverse + inverse.T) / 2
-
-
-def _scales(matrix: Floats) -> Floats:
-    return np.outer(np.sqrt(np.diag(matrix)), np.sqrt(np.diag(matrix)))
+def _scales(matrices: Floats) -> Floats:
+    spreads = np.sqrt(matrices.diagonal(axis1=1, axis2=2))
+    return spreads[:, :, None] * spreads[:, None]

@@ -202,6 +202,7 @@ def fuzzed(text, dice):
 
 
 @pytest.mark.parametrize("model", FILES)
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_study_file_gives_cells_or_an_input_error(tmp_path, model, rounds=150):
     def outlines(content):
         (tmp_path / "study.toml").write_text("\ufeff" + content, encoding="utf-8")

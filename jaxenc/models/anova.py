@@ -4,12 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from jaxenc import limits
-from jaxenc.batch import size_of
 from jaxenc.data.design import INTERCEPT, Coefficients
 from jaxenc.data.formula import Formula, parse_formula
 from jaxenc.data.rows import load_rows
@@ -22,11 +21,7 @@ from jaxenc.hypotheses.region import Hypothesis, parameters_in
 from jaxenc.hypotheses.vocabulary import Vocabulary
 from jaxenc.models.base import Encompassing
 from jaxenc.models.normal_model import NormalModel, positive_or, residual_variance
-from jaxenc.models.normal_prior import (
-    NormalPrior,
-    all_constraints,
-    coefficient_prior,
-)
+from jaxenc.models.normal_prior import NormalPrior, all_constraints, coefficient_prior
 
 
 @dataclass(frozen=True)
@@ -66,6 +61,7 @@ class Anova(NormalModel):
     """
 
     kind = "anova"
+    prior_types = (NormalPrior, UniformPrior)
 
     def __init__(
         self,
@@ -83,22 +79,16 @@ class Anova(NormalModel):
         self.statistics = self.statistics_by(np.zeros(self.n, np.intp), 1)
 
     @classmethod
-    def of_levels(
-        cls,
-        factors: Mapping[str, Sequence[str]],
-        prior: NormalPrior | UniformPrior | None = None,
-        *,
-        variances: str = "equal",
-    ) -> "Anova":
+    def of_levels(cls, factors: Mapping[str, Sequence[str]], *, variances: str = "equal") -> Self:
         """A model without rows, for batches of `CellStatistics`. The last factor runs fastest."""
         model = cls.__new__(cls)
-        model._define(factors, prior, variances)
+        model._define(factors, None, variances)
         return model
 
     def _define(self, factors: Mapping[str, Sequence[str]], prior: Any, variances: str) -> None:
         require_choice("variances", variances, ("equal", "separate"))
         self.factors, self.variances = factors, variances
-        self.prior = _checked(NormalPrior() if prior is None else prior)
+        self.prior = self._checked(prior)
         size = math.prod(map(len, factors.values()))
         limits.require_within(size, limits.PARAMETERS, "cells")
         parts = [[(name, level) for level in levels] for name, levels in factors.items()]
@@ -143,14 +133,16 @@ class Anova(NormalModel):
     def encompass(
         self, hypotheses: Sequence[Hypothesis], statistics: CellStatistics, prior: Any
     ) -> Encompassing:
+        prior = self._checked(prior)
         counts, means, squares = statistics
-        rows, filled = counts.sum(axis=1), counts > 0
-        pooled = residual_variance(
-            squares.sum(axis=1), rows - filled.sum(axis=1), abs(means).max(axis=1)
-        )
+        # NumPy is slow to reduce a short last axis, unless the items are adjacent in memory.
+        sizes = np.asfortranarray(counts)
+        rows, filled, within = sizes.sum(axis=1), sizes > 0, squares.sum(axis=1)
+        magnitude = np.abs(means, order="F").max(axis=1)
+        pooled = residual_variance(within, rows - filled.sum(axis=1), magnitude)
         separate = self.variances == "separate"
         own = residual_variance(squares, counts - 1, abs(means)) if separate else pooled
-        df = positive_or("df", _checked(prior).df, np.ones_like(rows))
+        df = positive_or("df", prior.df, np.ones_like(rows))
         scale = positive_or("scale", prior.scale, own)
         if isinstance(prior, UniformPrior):
             box = self._box(prior, statistics)
@@ -159,13 +151,12 @@ class Anova(NormalModel):
         else:
             typical = pooled if prior.scale is None else np.where(pooled > 0, pooled, prior.scale)
             variances = np.where(own > 0, own, scale) if separate else typical[:, None]
-            errors = np.sqrt(variances / np.where(filled, counts, np.nan))
-            fields = prior.mean, prior.variance, prior.level_variance
+            errors = np.sqrt(variances / np.where(filled, sizes, np.nan))
             normal, settings = coefficient_prior(
-                self.coefficients, hypotheses, means, errors, typical, *fields
+                self.coefficients, hypotheses, means, errors, typical, prior
             )
 
-        unknown = self._unknown(hypotheses, statistics, prior, df, scale)
+        unknown = self._unknown(hypotheses, sizes, prior, df, scale)
         df_used = np.where(unknown, np.nan, df)
         posterior: Any
         if separate:
@@ -174,7 +165,7 @@ class Anova(NormalModel):
                 normal, counts, means, scatter, df_used[:, None] + counts
             )
         else:
-            root, scatter = np.sqrt(counts), df * scale + squares.sum(axis=1)
+            root, scatter = np.sqrt(counts), df * scale + within
             posterior = NormalPosterior.of(normal, root, root * means, scatter, df_used + rows)
         settings |= {
             "df": df,
@@ -212,13 +203,13 @@ class Anova(NormalModel):
     def _unknown(
         self,
         hypotheses: Sequence[Hypothesis],
-        statistics: CellStatistics,
+        counts: Floats,
         prior: Any,
         df: Floats,
         scale: Floats,
     ) -> np.ndarray:
         """The items whose data say too little. A lone one is refused, with the reason."""
-        counts, single = statistics.counts, size_of(statistics) == 1
+        single = len(counts) == 1
         named = parameters_in(all_constraints(hypotheses))
         chosen = isinstance(prior, UniformPrior) or None not in (prior.mean, prior.variance)
         empty = (counts[:, named] == 0) & (not chosen)
@@ -241,17 +232,9 @@ class Anova(NormalModel):
         return empty.any(axis=1) | unmeasured.any(axis=1)
 
 
-def _checked(prior: Any) -> Any:
-    if not isinstance(prior, NormalPrior | UniformPrior):
-        raise InputError(f"The prior is {prior!r}; Anova takes a NormalPrior or a UniformPrior.")
-    return prior
-
-
 def _crossed(formula: Formula) -> Formula:
-    if formula.outcome is None or formula.outcome in formula.columns:
-        raise InputError(
-            f"The formula {formula.text!r} needs an outcome of its own, as in 'y ~ group'."
-        )
+    if formula.outcome is None:
+        raise InputError(f"The formula {formula.text!r} needs an outcome, as in 'y ~ group'.")
     if formula.random:
         raise InputError(f"The formula {formula.text!r} has a random term; use Multilevel.")
     if formula.terms and not any(len(term) == len(formula.columns) for term in formula.terms):

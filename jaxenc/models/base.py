@@ -112,6 +112,7 @@ class Model(ABC):
 class RowModel(Model):
     """A model of rows of data, which can be split into groups or taken as they came."""
 
+    prior_types: ClassVar[tuple[type, ...]]  # the first is the default
     rows: Rows
 
     @abstractmethod
@@ -125,3 +126,11 @@ class RowModel(Model):
     def row_weights(self) -> Floats:
         """What each row adds to the sample size."""
         return np.ones(self.rows.n)
+
+    def _checked(self, prior: Any) -> Any:
+        if prior is None:
+            return self.prior_types[0]()
+        if not isinstance(prior, self.prior_types):
+            kinds = " or a ".join(kind.__name__ for kind in self.prior_types)
+            raise InputError(f"The prior is {prior!r}; {type(self).__name__} takes a {kinds}.")
+        return prior

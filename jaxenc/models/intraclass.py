@@ -19,12 +19,7 @@ from jaxenc.estimators.base import Event, Goal
 from jaxenc.estimators.intervals import OneParameter, root
 from jaxenc.estimators.uncertain import Floats
 from jaxenc.hypotheses.parse import parse
-from jaxenc.hypotheses.region import (
-    EVERYTHING,
-    Hypothesis,
-    constraints_of,
-    is_linear,
-)
+from jaxenc.hypotheses.region import EVERYTHING, Hypothesis, constraints_of, is_linear
 from jaxenc.hypotheses.vocabulary import Vocabulary
 from jaxenc.models.base import Encompassing, RowModel
 from jaxenc.models.intraclass_statistics import Squares, defects, gather, reduce_rows
@@ -104,6 +99,7 @@ class Intraclass(RowModel):
     """
 
     kind = "icc"
+    prior_types = (DivergencePrior,)
 
     def __init__(
         self, data: Any, formula: str, cluster: str, prior: DivergencePrior | None = None
@@ -118,7 +114,7 @@ class Intraclass(RowModel):
             raise InputError(
                 f"cluster is {cluster!r}; it must name a column that is not in the formula."
             )
-        self.prior = DivergencePrior() if prior is None else _checked(prior)
+        self.prior = self._checked(prior)
         self.rows = load_rows(
             data,
             numbers=[parsed.outcome],
@@ -156,11 +152,12 @@ class Intraclass(RowModel):
     def encompass(
         self, hypotheses: Sequence[Hypothesis], statistics: Squares, prior: DivergencePrior
     ) -> Encompassing:
+        prior = self._checked(prior)
         for hypothesis in hypotheses:
             self._require_answerable(hypothesis)
         sizes, clusters = statistics.sizes, statistics.clusters
         unusable = np.any(list(defects(statistics).values()), axis=0)
-        if _checked(prior).divergence == "min":
+        if prior.divergence == "min":
             unequal = clusters[:, 1:].any(axis=1)
             if unequal.all():
                 found = ", ".join(f"{size:.0f}" for size in sizes[0, clusters[0] > 0][::-1])
@@ -260,12 +257,6 @@ class Intraclass(RowModel):
             for (where, end), lacking in lacks.items()
             if lacking
         )
-
-
-def _checked(prior: Any) -> DivergencePrior:
-    if not isinstance(prior, DivergencePrior):
-        raise InputError(f"The prior is {prior!r}; Intraclass takes a DivergencePrior.")
-    return prior
 
 
 def _event(hypothesis: Hypothesis | None = None) -> Event:

@@ -49,6 +49,7 @@ class Linear(NormalModel):
     """
 
     kind = "linear"
+    prior_types = (NormalPrior,)
 
     def __init__(
         self,
@@ -59,11 +60,11 @@ class Linear(NormalModel):
         standardize: bool = False,
     ) -> None:
         parsed = parse_formula(formula)
-        if parsed.outcome is None or parsed.outcome in parsed.columns:
-            raise InputError(f"The formula {formula!r} needs an outcome of its own, as in 'y ~ x'.")
+        if parsed.outcome is None:
+            raise InputError(f"The formula {formula!r} needs an outcome, as in 'y ~ x'.")
         if parsed.random:
             raise InputError(f"The formula {formula!r} has a random term; use Multilevel.")
-        self.prior = _checked(NormalPrior() if prior is None else prior)
+        self.prior = self._checked(prior)
         self.rows = load_rows(
             data, numbers=[parsed.outcome], factors=parsed.factors, either=parsed.predictors
         )
@@ -77,14 +78,7 @@ class Linear(NormalModel):
             outcome = (outcome - has_means * outcome.mean()) / outcome.std(ddof=1)
         self._matrix, self._outcome = design.matrix, outcome
 
-        size = len(design.names)
-        triangles = [np.zeros((size + 1, size + 1))]
-        for first in range(0, self.n, step := max(ROWS_AT_ONCE, 8 * size)):
-            block = np.column_stack(
-                [self._matrix[first : first + step], outcome[first : first + step]]
-            )
-            triangles.append(_triangle(block))
-        whole = _triangle(np.vstack(triangles[::-1]))[None]
+        whole = _triangle(design.matrix, outcome)[None]
         self.statistics = LeastSquares(
             whole[:, :-1, :-1], whole[:, :-1, -1], whole[:, -1, -1] ** 2, np.array([float(self.n)])
         )
@@ -113,10 +107,8 @@ class Linear(NormalModel):
         sizes, axes = np.linalg.eigh(products[:, :-1, :-1])
         collinear = sizes[:, 0] <= 1e-12 * sizes[:, -1]
         lengths = np.sqrt(np.where(collinear[:, None], 1, sizes))
-        root, explained = (
-            lengths[:, :, None] * axes.mT,
-            (products[:, -1:, :-1] @ axes)[:, 0] / lengths,
-        )
+        root = lengths[:, :, None] * axes.mT
+        explained = (products[:, -1:, :-1] @ axes)[:, 0] / lengths
         squares = products[:, -1, -1] - np.sum(explained**2, axis=1)
         squares *= squares > 1e-12 * products[:, -1, -1]
         return LeastSquares(
@@ -129,10 +121,11 @@ class Linear(NormalModel):
     def encompass(
         self, hypotheses: Sequence[Hypothesis], statistics: LeastSquares, prior: NormalPrior
     ) -> Encompassing:
+        prior = self._checked(prior)
         root, fitted, squares, rows = statistics
         magnitude = np.linalg.norm(fitted, axis=1) / np.sqrt(rows.clip(1))
         residual = residual_variance(squares, rows - root.shape[1], magnitude)
-        df = positive_or("df", _checked(prior).df, np.ones_like(rows))
+        df = positive_or("df", prior.df, np.ones_like(rows))
         scale = positive_or("scale", prior.scale, residual)
         unknown = np.isnan(scale) | (df + rows < 2)
         if len(rows) == 1 and unknown[0]:
@@ -142,26 +135,21 @@ class Linear(NormalModel):
                 "column, or set the prior's df and scale."
             )
         inverse, typical = np.linalg.inv(root), np.where(residual > 0, residual, scale)
+        estimates = (inverse @ fitted[..., None])[..., 0]
+        errors = np.sqrt(typical[:, None]) * np.linalg.norm(inverse, axis=2)
         normal, settings = coefficient_prior(
-            self.coefficients,
-            hypotheses,
-            (inverse @ fitted[..., None])[..., 0],
-            np.sqrt(typical[:, None]) * np.linalg.norm(inverse, axis=2),
-            typical,
-            prior.mean,
-            prior.variance,
-            prior.level_variance,
+            self.coefficients, hypotheses, estimates, errors, typical, prior
         )
         total = np.where(unknown, np.nan, df + rows)
         posterior = NormalPosterior.of(normal, root, fitted, df * scale + squares, total)
         return Encompassing(normal, posterior, settings | {"df": df, "scale": scale})
 
 
-def _triangle(matrix: Floats) -> Any:
-    return np.linalg.qr(matrix, mode="r")
-
-
-def _checked(prior: Any) -> NormalPrior:
-    if not isinstance(prior, NormalPrior):
-        raise InputError(f"The prior is {prior!r}; Linear takes a NormalPrior.")
-    return prior
+def _triangle(matrix: Floats, outcome: Floats) -> Any:
+    """The square R of the QR decomposition of the columns and the outcome."""
+    size = matrix.shape[1]
+    step, triangles = max(ROWS_AT_ONCE, 8 * size), [np.zeros((size + 1, size + 1))]
+    for first in range(0, len(outcome), step):
+        block = np.column_stack([matrix[first : first + step], outcome[first : first + step]])
+        triangles.append(np.asarray(np.linalg.qr(block, mode="r")))
+    return np.linalg.qr(np.vstack(triangles[::-1]), mode="r")

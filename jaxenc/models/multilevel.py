@@ -102,6 +102,7 @@ class Multilevel(NormalModel):
     """
 
     kind = "multilevel"
+    prior_types = (MultilevelPrior,)
 
     def __init__(self, data: Any, formula: str, prior: MultilevelPrior | None = None) -> None:
         parsed = parse_formula(formula)
@@ -110,10 +111,7 @@ class Multilevel(NormalModel):
                 f"The formula {formula!r} needs an outcome and a random term, as in "
                 "'y ~ t + (1 + t | subject)'. For a model without random effects, use Linear."
             )
-        if not isinstance(prior, MultilevelPrior | None):
-            raise InputError(f"The prior is {prior!r}; Multilevel takes a MultilevelPrior.")
-        random = parsed.random
-        self.formula, self.prior = parsed, prior or MultilevelPrior()
+        self.prior, random = self._checked(prior), parsed.random
         self.rows = load_rows(
             data,
             numbers=[parsed.outcome],
@@ -176,14 +174,10 @@ class Multilevel(NormalModel):
     def encompass(
         self, hypotheses: Sequence[Hypothesis], statistics: Statistics, prior: MultilevelPrior
     ) -> Encompassing:
+        prior = self._checked(prior)
+        estimates, errors = statistics.estimates()
         normal, settings = coefficient_prior(
-            self.coefficients,
-            hypotheses,
-            *statistics.estimates(),
-            statistics.unit_variance(),
-            prior.mean,
-            prior.variance,
-            prior.level_variance,
+            self.coefficients, hypotheses, estimates, errors, statistics.unit_variance(), prior
         )
         residual, random = statistics.variances()
         variances = {
@@ -199,7 +193,7 @@ class Multilevel(NormalModel):
         failed = (statistics.fault != 0) | self._is_improper(statistics, variances["random_df"])
 
         def blanked(leaf: Floats) -> Floats:
-            return np.where(failed.reshape(-1, *[1] * (leaf.ndim - 1)), np.nan, leaf)
+            return np.where(failed, np.nan, leaf.T).T
 
         # tree.map would sort the fields and terms.
         used = {

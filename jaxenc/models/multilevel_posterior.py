@@ -168,7 +168,7 @@ def _standardised(data: Data, prior: Prior, mode: Fit) -> tuple[Data, Prior]:
     """In units in which sigma^2 is 1 and V the identity at the mode."""
 
     def per(leaf: Floats, unit: Floats) -> Floats:
-        return leaf / unit.reshape(-1, *[1] * (leaf.ndim - 1))
+        return (leaf.T / unit).T
 
     deviation = np.sqrt(mode.residual)
     root, inverse = per(mode.root, deviation)[:, None], np.linalg.inv(mode.root)

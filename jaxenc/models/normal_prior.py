@@ -5,7 +5,7 @@ docs/priors.md gives the rules and the reasons for them.
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,8 @@ Z_99 = 2.5758293035489004  # the half-width of a 99% interval
 Z_90 = 1.6448536269514722  # the 95th percentile
 VAGUE = 100  # standard errors
 MOST_SHARED = 1e10  # level_variance over variance; beyond it, their sum loses the contrasts
+LARGEST = 1e125  # of a mean or standard deviation, whose square must not overflow
+FIELDS = ("mean", "variance", "level_variance")
 
 ByTerm = float | Mapping[str, float] | None
 
@@ -52,90 +54,110 @@ class NormalPrior:
     level_variance: ByTerm = None
 
 
+class Default(NamedTuple):
+    """What the data suggest for the terms that share a prior. Slopes are per standard deviation."""
+
+    mean: Floats
+    variance: Floats
+    low: Floats  # the ends of the estimates' intervals
+    high: Floats
+    is_on_boundary: bool
+    is_contrast: bool
+
+
 def coefficient_prior(
     coefficients: Coefficients,
     hypotheses: Sequence[Hypothesis],
     estimates: Floats,
     errors: Floats,
     unit_variance: Floats,
-    mean: ByTerm,
-    variance: ByTerm,
-    level_variance: ByTerm = None,
+    prior: Any,
 ) -> tuple[Gaussian, dict[str, Any]]:
     """The prior for (items, coefficients) estimates, and its settings by term.
 
     An estimate is NaN where the data say nothing. `unit_variance` is one observation's variance.
     """
-    terms = np.array(coefficients.terms)
-    names = list(dict.fromkeys(coefficients.terms))
-    means = _by_term("mean", mean, names)
-    variances = _by_term("variance", variance, names)
-    levels = _by_term("level_variance", level_variance, names)
+    terms, names = np.array(coefficients.terms), list(dict.fromkeys(coefficients.terms))
+    given = {field: _by_term(field, getattr(prior, field), names) for field in FIELDS}
     constraints = all_constraints(hypotheses)
-    named = parameters_in(constraints)
+    defaults = _defaults(coefficients, constraints, estimates, errors, unit_variance)
     items, size = estimates.shape
     centres, covariance = np.zeros((items, size)), np.zeros((items, size, size))
-    settings: dict[str, Any] = {"mean": {}, "variance": {}, "level_variance": {}}
-    for group in _sharing_groups(coefficients, constraints):
-        members = np.flatnonzero(np.isin(terms, group))
-        spreads = coefficients.spreads[members]
-        is_contrast = coefficients.is_contrast[members[0]]
-        low, high = _ends(
-            estimates[:, members] * spreads, errors[:, members] * spreads, is_contrast
-        )
-        boundary = _boundary(dict(zip(members, spreads, strict=True)), constraints)
-        alone = len(group) == 1
-        if boundary is not None:
-            centre = np.full(items, boundary)
-        elif not alone and coefficients.is_slope[members[0]]:
-            centre = np.zeros(items)
-        else:
-            centre = (low + high) / 2
-        spread_about = (low + high) / 2 if alone else centre
-        default = np.maximum(_covering(spread_about, low, high), unit_variance)
-        if len(names) > 1 and not np.isin(members, named).any():
-            # A firm prior on its own estimate would pin down whatever a term is correlated with.
-            default = np.maximum(default, (VAGUE * errors[:, members] * spreads).max(axis=1) ** 2)
-
-        for term in group:
-            own = np.flatnonzero(terms == term)
-            unit = coefficients.spreads[own[0]]
-            location = centre if term not in means or is_contrast else means[term] * unit
-            width = variances[term] * unit**2 if term in variances else default
-            astray = (location < low) | (location > high)
-            moved = astray | (boundary is not None and term not in means)
-            level = moved * np.maximum(_covering(location, low, high) - width, 0)
-            if term in variances and (term in means or len(own) == 1):
-                level = 0 * level
-            if len(own) == 1:
-                width, level = width + level, 0 * level
-            if term in levels:
-                level = levels[term] * unit**2
-            if len(own) > 1 and term not in variances and np.any(level > MOST_SHARED * width):
+    settings: dict[str, Any] = {field: {} for field in FIELDS}
+    for term in names:
+        own = np.flatnonzero(terms == term)
+        unit = coefficients.spreads[own[0]]
+        units = dict(zip(FIELDS, (unit, unit**2, unit**2), strict=True))
+        chosen = {f: given[f][term] * units[f] for f in FIELDS if term in given[f]}
+        mean, variance, level = _filled_in(chosen, defaults[term], len(own))
+        if len(own) > 1 and np.any(level > MOST_SHARED * variance):
+            if "variance" not in chosen:
                 for hypothesis in hypotheses:
                     _require_free_of_width(hypothesis, term, set(own.tolist()))
-                width = np.maximum(width, level / MOST_SHARED)
-            elif len(own) > 1 and np.any(level > 2 * MOST_SHARED * width):
+                variance = np.maximum(variance, level / MOST_SHARED)
+            elif np.any(level > 2 * MOST_SHARED * variance):
                 raise InputError(
-                    f"The prior's variance of {term} is {variances[term]:g}, too small beside a "
+                    f"The prior's variance of {term} is {variance / unit**2:g}, too small beside a "
                     f"level_variance of {np.nanmax(level) / unit**2:g} to compute with. Raise the "
                     "variance, or set a mean nearer to the data."
                 )
-            used = {
-                "mean": location / unit,
-                "variance": width / unit**2,
-                "level_variance": level / unit**2,
-            }
-            for name, value in used.items():
-                settings[name][term] = np.broadcast_to(value, items)
-            centres[:, own] = settings["mean"][term][:, None]
-            covariance[:, own[:, None], own] = settings["level_variance"][term][:, None, None]
-            covariance[:, own, own] += settings["variance"][term][:, None]
+        for field, value in zip(FIELDS, (mean, variance, level), strict=True):
+            settings[field][term] = np.broadcast_to(value / units[field], items)
+        centres[:, own] = settings["mean"][term][:, None]
+        covariance[:, own, own] = settings["variance"][term][:, None]
+        if np.any(level):
+            covariance[:, own[:, None], own] += settings["level_variance"][term][:, None, None]
 
     diagonal = not any((level > 0).any() for level in settings["level_variance"].values())
-    for name, by_term in settings.items():
-        settings[name] = by_term[names[0]] if len(names) == 1 else {t: by_term[t] for t in names}
+    if len(names) == 1:
+        settings = {field: by_term[names[0]] for field, by_term in settings.items()}
     return Gaussian(centres, covariance, diagonal), settings
+
+
+def _defaults(
+    coefficients: Coefficients,
+    constraints: list[Constraint],
+    estimates: Floats,
+    errors: Floats,
+    unit_variance: Floats,
+) -> dict[str, Default]:
+    terms, named = coefficients.terms, set(parameters_in(constraints))
+    defaults: dict[str, Default] = {}
+    for group in _sharing_groups(coefficients, constraints):
+        members = [index for index, term in enumerate(terms) if term in group]
+        spreads, is_contrast = coefficients.spreads[members], coefficients.is_contrast[members[0]]
+        values, doubts = (part.T[members] * spreads[:, None] for part in (estimates, errors))
+        low, high = _ends(values, doubts, is_contrast)
+        boundary = _boundary(dict(zip(members, spreads, strict=True)), constraints)
+        middle = (low + high) / 2
+        if boundary is not None:
+            centre = np.full_like(middle, boundary)
+        elif len(group) > 1 and coefficients.is_slope[members[0]]:
+            centre = np.zeros_like(middle)
+        else:
+            centre = middle
+        variance = _covering(middle if len(group) == 1 else centre, low, high)
+        variance = np.maximum(variance, unit_variance)
+        if len(members) < len(terms) and named.isdisjoint(members):
+            # A firm prior on its own estimate would pin down whatever a term is correlated with.
+            variance = np.maximum(variance, (VAGUE * errors[:, members] * spreads).max(axis=1) ** 2)
+        default = Default(centre, variance, low, high, boundary is not None, is_contrast)
+        defaults |= dict.fromkeys(group, default)
+    return defaults
+
+
+def _filled_in(chosen: dict[str, Any], default: Default, size: int) -> tuple[Any, Any, Any]:
+    """The mean, variance and level variance of a term that has `size` coefficients."""
+    mean = default.mean if default.is_contrast else chosen.get("mean", default.mean)
+    variance = chosen.get("variance", default.variance)
+    astray = (mean < default.low) | (mean > default.high)
+    moved = astray | (default.is_on_boundary and "mean" not in chosen)
+    lacking = moved * np.maximum(_covering(mean, default.low, default.high) - variance, 0)
+    if size == 1:
+        variance = chosen.get("variance", variance + lacking)
+    is_shared = size > 1 and not {"mean", "variance"} <= chosen.keys()
+    level = lacking if is_shared else 0 * lacking
+    return mean, variance, chosen.get("level_variance", level)
 
 
 def prior_class(prior: Gaussian) -> Callable[[Parameter], Hashable]:
@@ -162,6 +184,8 @@ def _by_term(name: str, value: ByTerm, terms: list[str]) -> dict[str, float]:
             )
         positive = name == "variance" or (name == "level_variance" and number != 0)
         result[term] = require_number(f"The prior's {name}", number, positive=positive)
+        if abs(number) > (most := LARGEST if name == "mean" else LARGEST**2):
+            raise InputError(f"The prior's {name} is {number!r}; its size must be below {most:g}.")
     return result
 
 
@@ -198,13 +222,12 @@ def _require_free_of_width(hypothesis: Hypothesis, term: str, own: set[int]) -> 
 
 
 def _ends(estimates: Floats, errors: Floats, is_contrast: bool) -> tuple[Floats, Floats]:
-    """The lowest and highest ends of the 99% intervals."""
+    """The lowest and highest ends of the 99% intervals of (coefficients, items) estimates."""
     if is_contrast:  # only lengths are the same in every basis of contrasts
-        length = np.sqrt(np.sum(estimates**2, axis=1) / 2)
-        end = length + Z_99 * np.sqrt(np.mean(errors**2, axis=1))
+        length = np.sqrt(np.sum(estimates**2, axis=0) / 2)
+        end = length + Z_99 * np.sqrt(np.mean(errors**2, axis=0))
         return -end, end
-    lows, highs = (estimates - Z_99 * errors).T, (estimates + Z_99 * errors).T
-    return np.fmin.reduce(lows.copy()), np.fmax.reduce(highs.copy())
+    return np.fmin.reduce(estimates - Z_99 * errors), np.fmax.reduce(estimates + Z_99 * errors)
 
 
 def _covering(centre: Any, low: Floats, high: Floats) -> Floats:

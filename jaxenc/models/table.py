@@ -77,16 +77,13 @@ class Table(RowModel):
     """
 
     kind = "table"
+    prior_types = (DirichletPrior,)
 
     def __init__(
-        self,
-        data: Any,
-        formula: str,
-        prior: DirichletPrior | None = None,
-        unlisted: str = "zero",
+        self, data: Any, formula: str, prior: DirichletPrior | None = None, unlisted: str = "zero"
     ) -> None:
         require_choice("unlisted", unlisted, ("zero", "impossible"))
-        self.formula = parsed = parse_formula(formula)
+        parsed = parse_formula(formula)
         if parsed.random is not None or not parsed.columns:
             raise InputError(
                 f"The formula {formula!r} must list a table's factors and nothing else, as in "
@@ -95,11 +92,10 @@ class Table(RowModel):
         counted = [] if parsed.outcome is None else [parsed.outcome]
         self.rows = rows = load_rows(data, counts=counted, factors=parsed.columns)
         factors = {column: rows[column].levels for column in parsed.columns}
-        codes = np.stack([rows[column].codes for column in factors], axis=1)
         if unlisted == "zero":
-            cells = _all_cells(factors)
-            self._cell_of_row = rows.cells(factors)
+            cells, self._cell_of_row = _all_cells(factors), rows.cells(factors)
         else:
+            codes = np.column_stack([rows[column].codes for column in factors])
             cells, self._cell_of_row = _distinct(codes)
         self._lay_out(factors, cells, prior)
         self._count_of_row = rows[counted[0]] if counted else np.ones(rows.n)
@@ -126,7 +122,7 @@ class Table(RowModel):
                 "compare. List the levels that were never observed, with a count of 0."
             )
         self.factors = {column: tuple(levels) for column, levels in factors.items()}
-        self.cells, self.prior = cells, _checked(prior)
+        self.cells, self.prior = cells, self._checked(prior)
         self.vocabulary = Vocabulary.of_table(self.factors, cells)
 
     def statistics_by(self, groups: ArrayLike, count: int) -> Counts:
@@ -153,7 +149,7 @@ class Table(RowModel):
     def encompass(
         self, hypotheses: Sequence[Hypothesis], statistics: Counts, prior: DirichletPrior | None
     ) -> Encompassing:
-        concentration = _checked(prior).concentration
+        concentration = self._checked(prior).concentration
         if concentration is None:
             finest = max(map(self._cells_in_margin, hypotheses), default=len(self.cells))
             concentration = finest / len(self.cells)
@@ -179,12 +175,6 @@ class Table(RowModel):
         for cells in {share.cells for each in constraints for share in shares_of(each.form)}:
             is_named |= np.ptp(self.cells[list(cells)], axis=0) == 0
         return len(_distinct(self.cells[:, is_named])[0])
-
-
-def _checked(prior: object) -> DirichletPrior:
-    if not isinstance(prior, DirichletPrior | None):
-        raise InputError(f"The prior is {prior!r}; Table takes a DirichletPrior.")
-    return prior or DirichletPrior()
 
 
 def _all_cells(factors: Mapping[str, Sequence[str]]) -> Codes:

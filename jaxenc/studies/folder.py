@@ -22,6 +22,7 @@ FORMAT = 1
 OWN_FILES = MANIFEST, SUMMARY, REPLICATES = "study.json", "summary.csv", "replicates.parquet"
 PARTIAL = ".partial-"
 CHUNK_NAME = re.compile(r"([0-9a-f]{16})-(\d+)-(\d+)\.npz")
+DAMAGE = OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile, pl.exceptions.PolarsError
 
 
 class Folder:
@@ -109,14 +110,7 @@ class Folder:
                 self._load(chunk)
                 if self._detailed:
                     pl.read_parquet_schema(self.file(chunk, "parquet"))
-            except (
-                OSError,
-                ValueError,
-                EOFError,
-                KeyError,
-                zipfile.BadZipFile,
-                pl.exceptions.PolarsError,
-            ):
+            except DAMAGE:
                 return False
             self._sound.add(chunk)
         return True

@@ -1,6 +1,7 @@
 """What a study hands back."""
 
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -45,17 +46,12 @@ class StudyResult(Reportable):
 
     @property
     def notices(self) -> list[str]:
-        cells: dict[int, tuple[int, int]] = {}
-        for row in self.rows:
-            imprecise = max(row["imprecise"], cells.get(row["cell"], (0, 0))[1])
-            cells[row["cell"]] = row["failed"], imprecise
+        cells = [list(rows) for _, rows in groupby(self.rows, lambda row: row["cell"])]
+        failed = sum(rows[0]["failed"] for rows in cells)
+        imprecise = sum(max(row["imprecise"] for row in rows) for rows in cells)
         counts = {
-            "failed, and are in none of the shares (column `failed`)": sum(
-                c[0] for c in cells.values()
-            ),
-            "or more fell short of the precision (column `imprecise`)": sum(
-                c[1] for c in cells.values()
-            ),
+            "failed, and are in none of the shares (column `failed`)": failed,
+            "or more fell short of the precision (column `imprecise`)": imprecise,
             "are left to other shards; summary.csv is written once all are in": self.missing,
         }
         return [f"{count:,} replicates {what}." for what, count in counts.items() if count]

@@ -153,10 +153,8 @@ def _read_grid(given: Values, generator: Any, planning: bool) -> dict[str, list[
         is_one = not isinstance(value, list) or (
             key in design.list_keys and not any(isinstance(part, list) for part in value)
         )
-        alternatives[key] = [value] if is_one else value
-        if not alternatives[key] or len(set(map(digest, alternatives[key]))) < len(
-            alternatives[key]
-        ):
+        alternatives[key] = values = [value] if is_one else value
+        if not values or len(set(map(digest, values))) < len(values):
             raise InputError(f"{key} is {value!r}; list one or more values, each once.")
 
     size_key = design.size_key(alternatives)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from jaxenc.estimators.uncertain import Floats
-from jaxenc.hypotheses.kernel import evaluate
-from jaxenc.hypotheses.region import Affine, AllOf, Constraint, Hypothesis, Parameter, Region, Share
+from jaxenc.hypotheses.region import Affine, AllOf, Constraint, Hypothesis, Region
+from jaxenc.models.summary import values_of
 
 ROUNDING = 1e-12
 
@@ -12,14 +12,9 @@ ROUNDING = 1e-12
 def is_true(hypothesis: Hypothesis, truth: Floats) -> bool:
     """Inequalities are strict: with equal means, `a = b` is true and `a < b` is not."""
 
-    def leaf(variable: Parameter | Share) -> np.float64:
-        if isinstance(variable, Parameter):
-            return truth[variable.index]
-        return truth[list(variable.cells)].sum() / truth[list(variable.given)].sum()
-
     def sign(constraint: Constraint) -> float:
         with np.errstate(all="ignore"):
-            terms = [evaluate(Affine((term,)), leaf) for term in constraint.form.terms]  # type: ignore[arg-type]
+            terms = [values_of(Affine((term,)), truth[None])[0] for term in constraint.form.terms]
             parts = np.array([*terms, constraint.form.constant], float)
             total = parts.sum()
         return 0.0 if abs(total) < ROUNDING * np.abs(parts).sum() else np.sign(total)

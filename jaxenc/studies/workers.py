@@ -5,17 +5,11 @@ import itertools
 import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import (
-    FIRST_COMPLETED,
-    CancelledError,
-    Executor,
-    Future,
-    ThreadPoolExecutor,
-    wait,
-)
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
+from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
 import jax
@@ -101,21 +95,27 @@ def results(
 
     The wait is cut short now and then, for `tick` and because an endless one can miss Ctrl-C.
     """
-    waiting = iter(tasks)
     running: set[Future[Done]] = set()
-    try:
+    finished: SimpleQueue[Future[Done]] = SimpleQueue()
+
+    def next_done() -> Done:
         while True:
-            for task in waiting:
-                running.add(executor.submit(compute, task))
-                if len(running) >= (DETAILED_TASKS_IN_FLIGHT if task.detailed else TASKS_IN_FLIGHT):
-                    break
-            if not running:
-                return
-            while not (done := wait(running, TICK, FIRST_COMPLETED).done):
+            try:
+                future = finished.get(timeout=TICK)
+            except Empty:
                 tick()
-            for future in done:
+            else:
                 running.remove(future)
-                yield future.result()
+                return future.result()
+
+    try:
+        for task in tasks:
+            running.add(future := executor.submit(compute, task))
+            future.add_done_callback(finished.put)
+            if len(running) >= (DETAILED_TASKS_IN_FLIGHT if task.detailed else TASKS_IN_FLIGHT):
+                yield next_done()
+        while running:
+            yield next_done()
     finally:
         for future in running:
             future.cancel()

@@ -29,7 +29,7 @@ class AnovaDesign(Design):
     list_keys = ("means",)
     analysis_keys = ("variances",)
     blocks = (128, 4096)
-    chunk_size = 16384
+    chunk_size = 65536
 
     def __post_init__(self) -> None:
         self._means = vector("means", self.means)

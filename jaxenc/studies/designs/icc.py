@@ -32,7 +32,7 @@ class IccDesign(Design):
     true_keys = ("rho",)
     list_keys = ("covariates",)
     blocks = (2048, 16384)
-    chunk_size = 131072
+    chunk_size = 524288
 
     @classmethod
     def size_key(cls, grid: Mapping[str, list[Any]]) -> str:

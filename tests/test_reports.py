@@ -245,8 +245,22 @@ def test_latex_spells_out_symbols():
 def test_latex_compiles(tmp_path):
     labels = [*LABELS, string.punctuation, "".join(export.MATHEMATICS), "é ± 5 °C \N{MINUS SIGN}1"]
     body = "\n".join(result(row(label, text=label)).to_latex() for label in labels)
+    typeset(body, tmp_path)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
+def test_latex_tables_keep_within_the_margins(tmp_path):
+    grid = {"means": [[0, 0, 0], [0, 0.3, 0.6]], "n_per_group": [10, 20], "sd": [1, 2]}
+    study = {"model": "anova", "hypotheses": "group[1] < group[2]", "grid": grid, "replicates": 9}
+    reports = result(row(text=ORDER), row("H2", complexity=1e-12)), je.run_study(study)
+    log = typeset("\n".join(report.to_latex() for report in reports), tmp_path)
+    assert b"Overfull" not in log
+
+
+def typeset(body, tmp_path):
     page = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}"
     (tmp_path / "page.tex").write_text(page + r"\end{document}", "utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-draftmode", "page.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stdout
+    return done.stdout

@@ -145,18 +145,10 @@ def _cells(row: Row, alone: bool) -> list[str]:
     )
     has_error = row["log_bf_se"] and "log_bf" not in row["bounds"]
     error = digits.relative(row["log_bf_se"]) if has_error else digits.ABSENT
-    share = digits.probability(
-        row["probability"], row["probability_se"], row["bounds"].get("log_bf")
-    )
-    return [
-        row["name"],
-        complexity,
-        fit,
-        bf,
-        error,
-        against,
-        digits.Number("1") if alone else share,
-    ]
+    bound = row["bounds"].get("log_bf")
+    share = digits.probability(row["probability"], row["probability_se"], bound)
+    share = digits.Number("1") if alone else share
+    return [row["name"], complexity, fit, bf, error, against, share]
 
 
 def _intraclass(summary: Mapping[str, Any]) -> list[str]:

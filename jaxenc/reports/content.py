@@ -1,6 +1,6 @@
 """What each kind of result has to say: a document for readers, and a flat table for programs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from jaxenc.reports import comparison, series, studies
@@ -30,15 +30,9 @@ CONTENTS = {
 }
 
 
-def for_kind(choices: Mapping[str, Any], result: Any) -> Any:
-    """The choice under the name of a result's class or of its nearest base, if there is one."""
-    names = (kind.__name__ for kind in type(result).__mro__)
-    return next((choices[name] for name in names if name in choices), None)
-
-
 def document_of(result: Any) -> Document:
-    return for_kind(CONTENTS, result).document(result)
+    return CONTENTS[type(result).__name__].document(result)
 
 
 def table_of(result: Any) -> Any:
-    return for_kind(CONTENTS, result).table(result)
+    return CONTENTS[type(result).__name__].table(result)

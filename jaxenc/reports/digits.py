@@ -65,10 +65,8 @@ def plain(value: float, digits: int = MOST_DIGITS) -> Number:
     return Number(f"{rounded:.{max(digits, 6)}g}")
 
 
-def relative(error: float | None) -> Number:
+def relative(error: float) -> Number:
     """The standard error of a log, as a percentage of the value."""
-    if error is None:
-        return ABSENT
     return Number("<0.01%" if error < 1e-4 else f"{plain(100 * error, 1 + (error >= 0.01))}%")
 
 

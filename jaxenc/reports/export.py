@@ -40,7 +40,8 @@ LATEX_ESCAPES = str.maketrans(
         "|": r"\textbar{}",
     }
 )
-WRAPPED_BEYOND = 60  # characters in a LaTeX column
+LINE = 68  # characters in a line of LaTeX's article class, and how many times more at each size
+FONT_SIZES = {"normalsize": 1, "small": 1.08, "footnotesize": 1.17, "scriptsize": 1.25}
 
 
 def to_frame(result: Any) -> pl.DataFrame:
@@ -68,15 +69,19 @@ def to_latex(result: Any) -> str:
     """The tables need the booktabs package."""
 
     def table(block: Table) -> str:
-        lengths = (max(map(len, column)) for column in zip(*block.rows, strict=True))
-        columns = "".join(
-            "r" if right else r"p{0.8\linewidth}" if length > WRAPPED_BEYOND else "l"
-            for right, length in zip(block.numeric, lengths, strict=True)
-        )
+        lengths = [max(map(len, column)) for column in zip(*block.rows, strict=True)]
+        share = 0.8 if len(lengths) == 2 else 0.25  # of the line, for a column that is wrapped
+        columns, width = "", 0.0
+        for right, length, heading in zip(block.numeric, lengths, block.header, strict=True):
+            wrapped = not right and length > share * LINE
+            columns += "r" if right else rf"p{{{share}\linewidth}}" if wrapped else "l"
+            width += 1 + (share * LINE if wrapped else max(length, *map(len, heading.split("\n"))))
+        size = next((name for name, room in FONT_SIZES.items() if width <= room * LINE), "tiny")
         header = " & ".join(map(_latex_heading, block.header))
         rows = (" & ".join(map(_latex, row)) + r" \\" for row in block.rows)
         top = (rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header + r" \\", r"\midrule")
-        return "\n".join([r"\noindent", *top, *rows, r"\bottomrule", r"\end{tabular}"])
+        font = rf"{{\noindent\{size}\setlength{{\tabcolsep}}{{0.25em}}%"
+        return "\n".join([font, *top, *rows, r"\bottomrule", r"\end{tabular}}"])
 
     return _written(result, table, _latex)
 

@@ -70,11 +70,7 @@ def describe_series(series: Any) -> Document:
         ["Bayes factors against the unconstrained model"],
         table("log_bf", layout.rivals, digits.from_log),
         ["Posterior model probabilities"],
-        table(
-            "probability",
-            list(range(len(layout.names))),
-            digits.probability,
-        ),
+        table("probability", list(range(len(layout.names))), digits.probability),
         _caveats(layout, len(shown)),
     ]
     return Document(body, series.notices)

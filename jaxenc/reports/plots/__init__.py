@@ -9,7 +9,6 @@ if find_spec("matplotlib") is None:
 
 from typing import Any
 
-from jaxenc.reports.content import for_kind
 from jaxenc.reports.plots.canvas import Figure, Target, check_target, saved
 from jaxenc.reports.plots.distributions import plot_posterior
 from jaxenc.reports.plots.evidence import draw_comparison, draw_series
@@ -26,7 +25,7 @@ DRAWINGS = {
 
 
 def plot(result: Any, path: Target = None) -> Figure:
-    if (draw := for_kind(DRAWINGS, result)) is None:
+    if (draw := DRAWINGS.get(type(result).__name__)) is None:
         raise InputError(
             f"A {type(result).__name__} has no plot. Plot the comparison, or use plot_posterior."
         )

@@ -6,24 +6,36 @@ to touch a GPU takes most of it.
 
 import json
 import os
+import pickle
 import resource
 import shutil
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 PEERS = Path(__file__).parent / "peers"
 WARM_CALLS = 5
 WARM_SECONDS = 2  # after which no further warm call starts
+CALL_PICKLED = (
+    "import pickle, sys; pickle.dump(pickle.load(sys.stdin.buffer)(0), sys.stdout.buffer)"
+)
 
 
 class Skipped(Exception):
     """The case cannot run here."""
+
+
+class Timed(NamedTuple):
+    """The median seconds of a peer's warm calls, and the answers of all its calls."""
+
+    seconds: float
+    answers: list[Any]
 
 
 @dataclass
@@ -70,7 +82,12 @@ class Bench:
     quick: bool
     shared: Path
     rows: list[Row] = field(default_factory=list)
-    skipped_peer: str = ""
+    skipped: list[str] = field(default_factory=list)
+    whole_commands: bool = False  # time each peer's process, from start to end
+
+    @property
+    def warm_calls(self) -> int:
+        return 1 if self.quick else WARM_CALLS
 
     def add(self, label: str = "", **fields: Any) -> Row:
         self.rows.append(Row(label, **fields))
@@ -89,32 +106,37 @@ class Bench:
         row.cold, row.cold_cpu, first = timed(call, 0)
         row.compiling, row.megabytes = seconds_covered(compiles), peak_megabytes()
         compiles.clear()
-        seconds, cpu_seconds, answers = zip(*self.repeat(call), strict=True)
+        runs = [timed(call, 1)]
+        while len(runs) < self.warm_calls and sum(run[0] for run in runs) < WARM_SECONDS:
+            runs.append(timed(call, len(runs) + 1))
+        seconds, cpu_seconds, answers = zip(*runs, strict=True)
         row.warm, row.warm_cpu = statistics.median(seconds), statistics.median(cpu_seconds)
         row.expect(not compiles, "a new seed compiled again")
         return row, [first, *answers]
 
-    def repeat(self, call: Callable[[int], Any]) -> list[tuple[float, float, Any]]:
-        runs = [timed(call, 1)]
-        while not self.quick and len(runs) < WARM_CALLS and sum(r[0] for r in runs) < WARM_SECONDS:
-            runs.append(timed(call, len(runs) + 1))
-        return runs
+    def time_peer(self, call: Callable[[int], Any]) -> Timed:
+        """A peer in Python. As in peers/serve.R, its first call counts only if it is the last."""
+        if self.whole_commands:
+            seconds, output = run_command([sys.executable, "-c", CALL_PICKLED], pickle.dumps(call))
+            return Timed(seconds, [pickle.loads(output)])
+        runs = [timed(call, 0)]
+        while len(runs) <= self.warm_calls and sum(run[0] for run in runs) <= WARM_SECONDS:
+            runs.append(timed(call, len(runs)))
+        seconds, _, answers = zip(*runs, strict=True)
+        return Timed(statistics.median(seconds[1:] or seconds), list(answers))
 
-    def time_peer(self, call: Callable[[int], Any]) -> tuple[float, Any]:
-        """The median seconds of a Python peer, and its first answer."""
-        seconds, _, answers = zip(*self.repeat(call), strict=True)
-        return statistics.median(seconds), answers[0]
-
-    def run_r(self, package: str, script: str, *arguments: Any, given: Any = None) -> Any:
-        """The JSON that an R script prints when it reads `given`; None if it is not installed."""
-        for needed in (package, "jsonlite"):
-            if not r_version(needed):
-                self.skipped_peer = f"skipped: R's {needed} is not installed"
-                return None
-        command = ["Rscript", str(PEERS / script), *map(str, arguments)]
-        text = json.dumps(given, default=lambda array: array.tolist())
-        done = subprocess.run(command, input=text, stdout=subprocess.PIPE, text=True, check=True)
-        return json.loads(done.stdout.splitlines()[-1])
+    def run_r(self, script: str, packages: Sequence[str], *cases: dict[str, Any]) -> list[Timed]:
+        """A peer in R, on each case; on none, with a note, if a package is not installed."""
+        if missing := [name for name in (*packages, "jsonlite") if not r_version(name)]:
+            self.skipped.append(f"{packages[0]} skipped: R's {missing[0]} is not installed")
+            return []
+        calls = 0 if self.whole_commands else self.warm_calls
+        request = {"cases": cases, "warm_calls": calls, "warm_seconds": WARM_SECONDS}
+        text = json.dumps(request, default=lambda array: array.tolist())
+        command = ["Rscript", "-e", f"source('serve.R'); source('{script}')"]
+        seconds, output = run_command(command, text.encode(), PEERS)
+        results = [Timed(**result) for result in json.loads(output.splitlines()[-1])]
+        return [Timed(seconds, each.answers) for each in results] if calls == 0 else results
 
     def shared_file(self, name: str) -> Path:
         """A file that the project may not ship, anywhere under --shared."""
@@ -131,6 +153,14 @@ def timed(call: Callable[[int], Any], seed: int) -> tuple[float, float, Any]:
     started, cpu = time.perf_counter(), time.process_time()
     answer = call(seed)
     return time.perf_counter() - started, time.process_time() - cpu, answer
+
+
+def run_command(
+    command: list[str], given: bytes, folder: Path | None = None
+) -> tuple[float, bytes]:
+    started = time.perf_counter()
+    output = subprocess.check_output(command, input=given, cwd=folder)
+    return time.perf_counter() - started, output
 
 
 def watch_compiles() -> list[tuple[float, float]]:
@@ -162,6 +192,7 @@ def peak_megabytes(usage: resource.struct_rusage | None = None) -> float:
     return peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
+@cache
 def r_version(package: str) -> str:
     """Empty if R or the package is not installed."""
     if not shutil.which("Rscript"):

@@ -23,18 +23,21 @@ class Job:
     formula: str
     hypotheses: Sequence[str]
     settings: dict[str, Any] = field(default_factory=dict)
+    precision: float = 0.005
 
     def build(self) -> Any:
-        return getattr(je, self.model)(self.data, self.formula, **self.settings)
+        formula = [self.formula] if self.formula else []
+        return getattr(je, self.model)(self.data, *formula, **self.settings)
 
     def run(self, seed: int, **options: Any) -> Any:
+        options = {"precision": self.precision} | options
         return je.compare(self.build(), list(self.hypotheses), seed=seed, **options)
 
-    def time(self, bench: Bench, **fields: Any) -> Row:
-        """From the data to the result, with the default options."""
+    def time(self, bench: Bench, **fields: Any) -> tuple[Row, Any]:
+        """From the data to the result, which is returned too."""
         row, answers = bench.time(self.run, **fields)
         row.describe(answers[-1])
-        return row
+        return row, answers[-1]
 
 
 def levels(factor: str, count: int) -> list[str]:
@@ -52,6 +55,11 @@ def linear_constraints(matrix: np.ndarray, names: Sequence[str]) -> str:
         for row in matrix
     )
     return " & ".join(f"{text.removeprefix('+')} > 0" for text in sums)
+
+
+def read_columns(path: Path) -> Columns:
+    table = np.genfromtxt(path, delimiter=",", names=True, dtype=None, encoding="utf-8")
+    return {name: table[name] for name in table.dtype.names}
 
 
 def one_way(groups: int, step: float = 0.3, each: int = 10) -> Columns:

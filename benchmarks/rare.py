@@ -2,7 +2,8 @@
 
 jaxenc is asked for the error that TruncatedNormal reports. That package takes the variance as
 known, which is less work: jaxenc is timed with it unknown, and the answers are compared with it
-known. The peer is spared the complexity of an order, which is 1/K!.
+known. The peer is spared the complexity of an order, which is 1/K!. BFpack states no error, so
+its distance from the answer is given.
 """
 
 import math
@@ -13,8 +14,8 @@ from typing import Any
 import numpy as np
 
 import jaxenc as je
-from benchmarks import inputs
-from benchmarks.harness import Bench, Cases
+from benchmarks import inputs, rivals
+from benchmarks.harness import Bench, Cases, Row
 from benchmarks.report import number
 
 PRIOR = {"mean": 0, "variance": 100, "df": 1, "scale": 1}
@@ -40,11 +41,11 @@ def against_truncated_normal(
     matrix: np.ndarray,
     normals: dict[str, Normal],
     least: float,
-) -> None:
+) -> tuple[Row, Any]:
     """Time the first model; the masses of the second are those of the `normals`."""
-    given = [{"mean": matrix @ m, "covariance": matrix @ c @ matrix.T} for m, c in normals.values()]
-    peer = bench.run_r("TruncatedNormal", "truncated_normal.R", given=given)
-    precision = math.hypot(*peer["errors"]) if peer else PRECISION_WITHOUT_PEER
+    constrained = [(matrix @ m, matrix @ c @ matrix.T) for m, c in normals.values()]
+    peer = rivals.tilted(bench, constrained)
+    precision = math.hypot(*peer[-1]) if peer else PRECISION_WITHOUT_PEER
     row, answers = bench.time(
         lambda seed: je.compare(models[0], hypothesis, precision=precision, seed=seed),
         unit="x as fast",
@@ -52,13 +53,15 @@ def against_truncated_normal(
     )
     row.describe(answers[-1])
     row.notes.append(f"error {answers[-1][0].log_bf_se:.2g}")
+    known = je.compare(models[1], hypothesis, precision=precision)
     if peer:
-        row.figure = peer["seconds"] / row.warm
-        row.peer = f"TruncatedNormal, {number(peer['seconds'])} s, error {precision:.2g}"
-        ours = je.compare(models[1], hypothesis, precision=precision)[0]
-        for field, log, error in zip(normals, peer["logs"], peer["errors"], strict=True):
-            joint = math.hypot(error, getattr(ours, f"{field}_se"))
-            row.expect_close(field, getattr(ours, field), log, joint)
+        seconds, logs, errors = peer
+        row.figure = seconds / row.warm
+        row.peer = f"TruncatedNormal, {number(seconds)} s, error {precision:.2g}"
+        for field, log, error in zip(normals, logs, errors, strict=True):
+            joint = math.hypot(error, getattr(known[0], f"{field}_se"))
+            row.expect_close(field, getattr(known[0], field), log, joint)
+    return row, known
 
 
 def anovas(data: inputs.Columns) -> tuple[Any, Any]:
@@ -69,8 +72,18 @@ def anovas(data: inputs.Columns) -> tuple[Any, Any]:
 
 def twenty_means(step: float, bench: Bench) -> None:
     data, order = inputs.one_way(20, step), inputs.ascending(inputs.levels("g", 20))
-    normals = {"log_fit": posterior_at_unit_variance(data)}
-    against_truncated_normal(bench, anovas(data), order, np.diff(np.eye(20), axis=0), normals, 5)
+    (mean, covariance), gaps = posterior_at_unit_variance(data), np.diff(np.eye(20), axis=0)
+    normals = {"log_fit": (mean, covariance)}
+    row, known = against_truncated_normal(bench, anovas(data), order, gaps, normals, 5)
+    case = {
+        "estimates": {f"g{level}": value for level, value in enumerate(mean, 1)},
+        "covariance": covariance,
+        "n": len(data["y"]),
+        "hypotheses": rivals.plain_names(order),
+        "complement": False,
+    }
+    for timed in bench.run_r("bfpack.R", ["BFpack"], case):
+        row.notes.append(str(rivals.Peer("BFpack", timed, rivals.expected_of(known))))
 
 
 def constraints_on_anova(bench: Bench) -> None:
@@ -93,21 +106,21 @@ def constraints_on_estimates(bench: Bench) -> None:
 
 def twenty_cells(bench: Bench) -> None:
     job = replace(inputs.ordered_cells(20), settings={"prior": je.DirichletPrior(1)})
-    row = job.time(bench, unit="x as fast", least=100)
-    given = {"counts": job.data["count"], "draws": bench.size(10_000)}
-    if peer := bench.run_r("multinomineq", "ordered_cells.R", given=given):
-        ours = job.run(0)[0]
-        row.figure = peer["seconds"] / row.warm
-        row.peer = f"multinomineq, {number(peer['seconds'])} s, error {peer['error']:.2g}"
+    row, (ours, _) = job.time(bench, unit="x as fast", least=100)
+    case = {"counts": job.data["count"], "draws": bench.size(10_000)}
+    for seconds, (peer, *_) in bench.run_r("ordered_cells.R", ["multinomineq"], case):
+        row.figure = seconds / row.warm
+        row.peer = f"multinomineq, {number(seconds)} s, error {peer['error']:.2g}"
         # The peer's error takes the draws of its Gibbs chains as independent, so it is too small.
         row.expect_close("log_bf", ours.log_bf, peer["log_bf"], 2 * peer["error"])
 
 
 def hundred_means(bench: Bench) -> None:
     job = inputs.ordered_means(100)
-    row = job.time(bench, unit="s", most=1)
-    row.figure = row.warm
-    row.expect_close("log_complexity", job.run(0)[0].log_complexity, -math.lgamma(101), 0)
+    row, ours = job.time(bench, **rivals.TARGET)
+    row.expect_close("log_complexity", ours[0].log_complexity, -math.lgamma(101), 0)
+    rivals.contest(bench, row, job, ours, [rivals.truncated_normal])
+    bench.add("time", figure=row.warm, unit="s", most=1)
 
 
 CASES: Cases = {

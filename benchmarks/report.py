@@ -11,15 +11,16 @@ from pathlib import Path
 from benchmarks.harness import Row, cores, r_version
 
 LIBRARIES = ("jaxenc", "jax", "numpy", "scipy", "numpyro")
-R_PACKAGES = ("rjags", "TruncatedNormal", "bain", "multinomineq")
+R_PACKAGES = ("rjags", "TruncatedNormal", "bain", "BFpack", "multinomineq", "lme4")
 COLUMNS = """\
 | Case | Cold, s | Compiling, s | Warm, s | Peak, MB | Peer | Figure | Target | Notes |
 |---|--:|--:|--:|--:|---|--:|---|---|"""
 LEGEND = """\
 Each case has a fresh process and no compilation cache. *Cold* is its first call, once JAX is
 imported; *compiling* is the part of that spent tracing and compiling; *warm* is the median of up
-to five more calls, on new seeds; *peak* is the host's memory after the first. jaxenc may use every
-core, and each peer uses one. Faults, wrong answers among them, are in bold."""
+to five more calls, on new seeds; *peak* is the host's memory after the first. Peers are timed warm
+too. jaxenc, plain JAX and NumPyro may use every core; the other peers' own code uses one. An
+*error* is that of a log Bayes factor. Faults, wrong answers among them, are in bold."""
 
 
 def machine() -> dict[str, str]:

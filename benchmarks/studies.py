@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import jaxenc as je
-from benchmarks import inputs
+from benchmarks import estimates, inputs, rivals
 from benchmarks.harness import Bench, Cases, Row, peak_megabytes
 from benchmarks.report import number
 
@@ -71,7 +71,7 @@ def icc_against_scipy(clusters: int, bench: Bench) -> None:
 
     row, summary = rate(icc(clusters), 2_000_000, bench)
     row.least, loops = GPU_TARGET if on_gpu() else None, 2000
-    seconds, factors = bench.time_peer(partial(bayes_factors, 10, 3, 0.3, loops))
+    seconds, (factors, *_) = bench.time_peer(partial(bayes_factors, 10, 3, 0.3, loops))
     peer = f"SciPy, {number(loops / seconds)} a second"
     ratio = row.figure * seconds / loops
     bench.add("against a loop", figure=ratio, unit="x SciPy", least=250, peer=peer)
@@ -81,7 +81,7 @@ def icc_against_scipy(clusters: int, bench: Bench) -> None:
         row.expect_close("the log share of H1", np.log(summary["selected"]), np.log(share), error)
 
 
-def anova_against_bain(bench: Bench) -> None:
+def anova_against_r(bench: Bench) -> None:
     import polars as pl
 
     study = anova(20)
@@ -99,13 +99,15 @@ def anova_against_bain(bench: Bench) -> None:
         given.append(as_estimates(np.reshape(np.asarray(data["y"]), (len(MEANS), -1))))
     row.notes.append(f"{len(errors)} checked against `compare`: off by at most {max(errors):.1g}")
     row.expect(max(errors) <= 0.01, "a log Bayes factor is off by more than 0.01")
-    if peers := bench.run_r("bain", "bain.R", given=given):
-        peer_rate = len(peers) / sum(peer["seconds"] for peer in peers)
-        row.peer = f"bain, {number(peer_rate)} a second ({number(row.figure / peer_rate)} x)"
+    for package, translate in (("bain", estimates.for_bain), ("BFpack", estimates.for_bfpack)):
+        if peers := bench.run_r(f"{package.lower()}.R", [package], *map(translate, given)):
+            peer_rate = len(peers) / sum(peer.seconds for peer in peers)
+            peer, ratio = f"{package}, {number(peer_rate)} a second", row.figure / peer_rate
+            bench.add(f"against {package}", figure=ratio, peer=peer, **rivals.TARGET)
 
 
 def as_estimates(groups: np.ndarray) -> dict[str, Any]:
-    """A balanced data set as bain takes it. Its prior differs, so only the times are compared."""
+    """A balanced data set as estimates. The peers' prior differs, so only times are compared."""
     (count, n), variance = groups.shape, groups.var(axis=1, ddof=1).mean()
     estimates = {f"m{index}": mean for index, mean in enumerate(groups.mean(axis=1))}
     return {
@@ -134,7 +136,7 @@ CASES: Cases = {
     "study/icc-million-clusters": partial(icc_against_scipy, 10**6),
     "study/icc-covariates": partial(rate, icc(30, covariates=[0, 1, 0.5]), 200_000),
     "study/icc-memory": partial(memory, icc(10), 10_000_000),
-    "study/anova-1x": anova_against_bain,
+    "study/anova-1x": anova_against_r,
     "study/anova-10x": partial(rate, anova(200), 100_000),
     "study/anova-memory": partial(memory, anova(20), 600_000),
     "study/table-order-1x": partial(rate, table(100, *ORDERED_CELLS), 50_000),

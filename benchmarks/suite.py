@@ -48,8 +48,7 @@ def run_here(name: str, quick: bool, shared: str) -> list[Row]:
     except Exception as error:
         traceback.print_exc()
         bench.add(faults=[f"{type(error).__name__}: {error}"])
-    for row in bench.rows:
-        row.peer = row.peer or bench.skipped_peer
+    bench.rows[0].notes.extend(dict.fromkeys(bench.skipped))
     return bench.rows
 
 

@@ -1,1 +1,1 @@
-"""What jaxenc is measured against: NumPy and SciPy code, and scripts that call R packages."""
+"""What jaxenc is measured against: code written without it, and scripts that call R packages."""

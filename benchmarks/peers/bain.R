@@ -1,31 +1,31 @@
-# bain's Bayes factors. Reads a JSON list of {estimates, covariance, n, joint, fraction, hypotheses},
-# where `covariance` is a list of matrices, one for each group; prints the seconds and results of each.
+# bain's log Bayes factors. A case has `hypotheses`, and either {data, formula, n} or
+# {estimates, covariance, n, joint, fraction}, where `covariance` has a matrix for each group.
 
-cases <- jsonlite::fromJSON(file("stdin"), simplifyVector = FALSE)
 suppressMessages(library(bain))
-set.seed(1)
 
-run <- function(case) {
+from_estimates <- function(case) {
   estimates <- unlist(case$estimates)
-  groups <- length(case$covariance)
-  sigma <- lapply(case$covariance, function(rows) matrix(unlist(rows), length(rows)))
-  started <- Sys.time()
-  result <- bain(
+  groups <- dim(case$covariance)[1]
+  sigma <- lapply(seq_len(groups), function(g) as.matrix(case$covariance[g, , ]))
+  bain(
     estimates, case$hypotheses,
-    fraction = case$fraction, n = unlist(case$n), Sigma = if (groups > 1) sigma else sigma[[1]],
+    fraction = case$fraction, n = case$n, Sigma = if (groups > 1) sigma else sigma[[1]],
     group_parameters = if (groups > 1) (length(estimates) - case$joint) / groups else 0,
     joint_parameters = case$joint
   )
-  seconds <- as.numeric(Sys.time() - started, units = "secs")
-  list(seconds = jsonlite::unbox(seconds), bf = result$fit$BF.u[seq_along(result$hypotheses)])
 }
 
-# R compiles a function on its first calls, so those that are quick are timed again.
-warm <- function(case) {
-  first <- run(case)
-  if (first$seconds < 0.2) run(case) else first
+from_data <- function(case) {
+  fit <- fit_model(case)
+  estimates <- estimates_of(fit)
+  bain(
+    estimates, case$hypotheses,
+    n = case$n, Sigma = as.matrix(vcov(fit)),
+    group_parameters = 0, joint_parameters = length(estimates)
+  )
 }
-results <- lapply(cases, function(case) {
-  tryCatch(warm(case), error = function(e) list(error = jsonlite::unbox(conditionMessage(e))))
+
+serve(function(case) {
+  result <- if (is.null(case$data)) from_estimates(case) else from_data(case)
+  log(result$fit$BF.u[seq_along(result$hypotheses)])
 })
-cat("\n", jsonlite::toJSON(results, digits = NA), "\n")

@@ -1,21 +1,13 @@
-# Effective posterior draws a second of JAGS, with its glm module, on the rats of
-# Klugkist et al. (2005) under their Prior 1.
+# JAGS, with its glm module, on the rats of Klugkist et al. (2005) under their Prior 1.
+# A case has the columns y, t, rat and treat, the last two numbered from 1, and `draws`.
 #
-#   Rscript benchmarks/peers/jags_rats.R rats.csv [draws]
-#
-# Prints JSON. `seconds` covers warm-up and sampling, but not compiling the model.
-# `effective_draws` is for the share of draws with con > low > hig, which `fit` estimates.
+# `seconds` covers warm-up and sampling, but not compiling the model. `effective_draws` is for the
+# share of draws with descending slopes, which `fit` estimates.
 
 suppressMessages({
   library(rjags)
   load.module("glm")
 })
-
-arguments <- commandArgs(trailingOnly = TRUE)
-if (length(arguments) == 0) stop("Give the path of the rats' CSV file.")
-rats <- read.csv(arguments[1])
-rats <- rats[!is.na(rats$response), ]
-draws <- if (length(arguments) > 1) as.integer(arguments[2]) else 30000L
 
 # JAGS takes only a proper Wishart, so this has 2 degrees of freedom where the paper has 1.
 description <- "model {
@@ -28,30 +20,17 @@ description <- "model {
   precision ~ dgamma(1 / 2, 1.5 / 2)
   random_precision ~ dwish(random_scale, 2)
 }"
+constants <- list(zeros = c(0, 0), random_scale = matrix(c(3.5, -0.06, -0.06, 0.3), 2))
 
-model <- jags.model(
-  textConnection(description),
-  data = list(
-    y = rats$response,
-    t = rats$t,
-    rat = as.integer(factor(rats$rat)),
-    treat = match(rats$treat, c("con", "low", "hig")),
-    zeros = c(0, 0),
-    random_scale = matrix(c(3.5, -0.06, -0.06, 0.3), 2)
-  ),
-  inits = list(.RNG.name = "base::Mersenne-Twister", .RNG.seed = 1),
-  n.adapt = 0,
-  quiet = TRUE
-)
-
-time <- system.time({
-  invisible(adapt(model, 500, end.adaptation = TRUE, progress.bar = "none"))
-  slopes <- as.matrix(coda.samples(model, "slope", draws, progress.bar = "none"))
+serve(function(case) {
+  model <- jags.model(
+    textConnection(description), c(case[c("y", "t", "rat", "treat")], constants),
+    inits = list(.RNG.name = "base::Mersenne-Twister", .RNG.seed = 1), n.adapt = 0, quiet = TRUE
+  )
+  time <- system.time({
+    adapt(model, 500, end.adaptation = TRUE, progress.bar = "none")
+    slopes <- as.matrix(coda.samples(model, "slope", case$draws, progress.bar = "none"))
+  })
+  ordered <- as.numeric(slopes[, 1] > slopes[, 2] & slopes[, 2] > slopes[, 3])
+  list(seconds = time[["elapsed"]], effective_draws = effectiveSize(ordered), fit = mean(ordered))
 })
-ordered <- as.numeric(slopes[, 1] > slopes[, 2] & slopes[, 2] > slopes[, 3])
-
-cat(sprintf(
-  '{"seconds": %.3f, "cpu_seconds": %.3f, "draws": %d, "effective_draws": %.0f, "fit": %.4f}\n',
-  time[["elapsed"]], time[["user.self"]] + time[["sys.self"]], draws,
-  effectiveSize(ordered), mean(ordered)
-))

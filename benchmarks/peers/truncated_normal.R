@@ -1,25 +1,10 @@
-# The probability that a normal vector is positive, by TruncatedNormal's tilted quasi-Monte Carlo.
-# Reads a JSON list of {mean, covariance}; prints the seconds for all, and each log and its error.
+# The probabilities that normal vectors are positive, by TruncatedNormal's tilted quasi-Monte Carlo.
+# A case has `points`, and `normals`, a list of {mean, covariance}. Answers are logs and errors.
 
-normals <- jsonlite::fromJSON(file("stdin"), simplifyDataFrame = FALSE)
-set.seed(1)
-
-run <- function() {
-  started <- Sys.time()
-  masses <- lapply(normals, function(normal) {
-    TruncatedNormal::pmvnorm(normal$mean, normal$covariance, lb = 0, type = "qmc")
+serve(function(case) {
+  masses <- lapply(case$normals, function(normal) {
+    TruncatedNormal::pmvnorm(normal$mean, normal$covariance, lb = 0, B = case$points, type = "qmc")
   })
-  list(
-    seconds = as.numeric(Sys.time() - started, units = "secs"),
-    logs = log(unlist(masses)),
-    errors = sapply(masses, attr, "relerr")
-  )
-}
-
-runs <- replicate(5, run(), simplify = FALSE)
-field <- function(name) do.call(rbind, lapply(runs, `[[`, name))
-cat(jsonlite::toJSON(digits = NA, list(
-  seconds = jsonlite::unbox(median(field("seconds"))),
-  logs = runs[[1]]$logs,
-  errors = sqrt(colMeans(field("errors")^2))
-)), "\n")
+  error <- function(mass) max(attr(mass, "relerr"), 0, na.rm = TRUE) # one dimension is exact
+  list(logs = I(log(unlist(masses))), errors = I(sapply(masses, error)))
+})

@@ -10,6 +10,8 @@ import jax
 import numpy as np
 from jax.custom_batching import custom_vmap
 
+from jaxenc.arrays import library_of
+
 Tree = TypeVar("Tree")
 
 
@@ -61,16 +63,18 @@ def in_lanes(kernel: Callable[..., Tree], lanes: int, *batches: Any) -> Tree:
 
 
 def map_items(kernel: Callable[..., Tree], *batches: Any) -> Tree:
-    """Traced: `vmap`, except that a lone item keeps its `cond`s as branches and its axes flat."""
+    """Kernel: `vmap`, except that a lone item needs no JAX, and keeps its `cond`s as branches."""
     if size_of(batches) > 1:
         return jax.vmap(kernel)(*batches)
-    return jax.tree.map(lambda leaf: jax.numpy.asarray(leaf)[None], kernel(*take(batches, 0)))
+    return jax.tree.map(
+        lambda leaf: library_of(leaf).asarray(leaf)[None], kernel(*take(batches, 0))
+    )
 
 
-@custom_vmap
 def in_any_item(flag: Any) -> Any:
-    """Traced: one flag for a whole batch, so that under `vmap` a `cond` runs only one branch."""
-    return flag
+    """Kernel: one flag for a whole batch, so that under `vmap` a `cond` runs only one branch."""
+    return _in_any_item(flag) if isinstance(flag, jax.Array) else flag
 
 
-in_any_item.def_vmap(lambda _size, _batched, flags: (in_any_item(flags.any()), False))
+_in_any_item = custom_vmap(lambda flag: flag)
+_in_any_item.def_vmap(lambda _size, _batched, flags: (_in_any_item(flags.any()), False))

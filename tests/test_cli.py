@@ -259,7 +259,7 @@ def test_help_imports_nothing_heavy(start):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cache folder is chosen by XDG variables")
 def test_compiled_code_is_cached_and_a_closed_pipe_is_quiet(start, tmp_path):
-    command = start(*CEREAL, "-H", ORDER, "--method", "count", "--draws", "1e4")
+    command = start(*CEREAL, "-H", ORDER, "--method", "count", "--draws", "3e6")
     command.stdout.close()
     assert command.communicate()[1] == ""
     assert any((tmp_path / "jaxenc").iterdir())

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from exact_answers import anova_mixture, coverage, log_positive, one_way
-from scipy import stats
+from exact_answers import anova_mixture, coverage, indicators, log_positive, mixture, one_way
+from scipy import optimize, special, stats
 from support import FALSE_ALARM, assert_within_errors, compilations
 
 import jaxenc as je
@@ -21,13 +21,42 @@ def model(data):
 
 
 @pytest.mark.parametrize("prior", [PRIOR, je.NormalPrior(9, 1, 2, 0.3)], ids=["plain", "two peaks"])
-def test_gibbs_draws_follow_the_posterior(prior):
+def test_draws_follow_the_posterior(prior):
     data = one_way([0, 0.9, 0.3, 2, 1], [7, 3, 12, 5, 9])
     logs, means, covariances = anova_mixture(data, prior)
     draws = je.Anova(data, "y ~ g", prior).sample_posterior(5000)
     for j, column in enumerate(draws.T):
         each = stats.norm.cdf(column[:, None], means[:, j], np.sqrt(covariances[:, j, j]))
         assert stats.kstest(each @ np.exp(logs), "uniform").pvalue > FALSE_ALARM
+
+
+@pytest.mark.parametrize("groups", [3, 12])
+@pytest.mark.parametrize("covariate", [False, True])
+def test_counts_match_the_exact_mixture(groups, covariate, either_way):
+    data = one_way(np.zeros(groups), 2, seed=groups)
+    design, data["x"] = indicators(data["g"]), np.linspace(-1, 1, 2 * groups)
+    model = je.Linear(data, "y ~ g + x", PRIOR) if covariate else je.Anova(data, "y ~ g", PRIOR)
+    design = np.column_stack([design, data["x"]]) if covariate else design
+    unit = np.eye(design.shape[1])
+    posterior = mixture(data["y"], design, 0 * unit[0], 4 * unit, 1, 1)
+    row = je.compare(model, "g1 > g3 + 2", method="count", draws=10**6)[0]
+    assert_within_errors(row.log_fit, log_positive(posterior, unit[0] - unit[2], 2), row.log_fit_se)
+
+
+def test_two_narrow_peaks_of_the_variance_get_their_shares():
+    """With a million rows, the mean is either at the data or at a prior far from them."""
+    n, prior_mean = 10**6, 100.0
+    means = np.concatenate([np.linspace(-1, 1, 200_001), np.linspace(50, 101, 200_001)])
+
+    def log_masses(variance):
+        logs = -((means - prior_mean) ** 2) / (2 * variance) - (n + 1) / 2 * np.log1p(means**2)
+        return special.logsumexp(logs.reshape(2, -1), axis=1) + np.log([2, 51])
+
+    variance = optimize.brentq(lambda variance: np.diff(log_masses(variance))[0], 1e-4, 1e-2)
+    data = {"y": np.resize([-1.0, 1.0], n), "g": np.ones(n, int)}
+    model = je.Anova(data, "y ~ g", je.NormalPrior(prior_mean, variance, 1, 1e-9))
+    draws = model.sample_posterior(100_000)[:, 0]
+    assert_within_errors(np.mean(draws > 25), 0.5, 0.5 / np.sqrt(len(draws)))
 
 
 def test_prior_draws_follow_the_prior(model):
@@ -37,8 +66,7 @@ def test_prior_draws_follow_the_prior(model):
 
 
 @pytest.mark.slow
-def test_intervals_cover(model, data):
-    # Six rows for three means make the draws correlated.
+def test_intervals_cover(model, data, either_way):
     truth = log_positive(anova_mixture(data, PRIOR), np.array([1, -1, 0])) - np.log(0.5)
     rows = [
         je.compare(model, "g1 > g2", method="count", draws=100_000, seed=s)[0] for s in range(1000)
@@ -67,7 +95,7 @@ def test_a_spent_budget_is_reported(model):
 
 
 @pytest.mark.parametrize("draws", [10, 1000, 33_000, 123_457])
-def test_draws_are_rounded_up_by_at_most_a_fifth(model, draws):
+def test_draws_are_rounded_up_by_at_most_a_fifth(model, draws, either_way):
     assert (
         draws <= je.compare(model, "g1 > g2", method="count", draws=draws)[0].draws <= 1.2 * draws
     )
@@ -80,12 +108,12 @@ def test_tilting_takes_draws_too(model, draws):
     assert draws <= row.draws <= 1.2 * draws
 
 
-def test_no_hit_and_no_miss_give_bounds():
+def test_no_hit_and_no_miss_give_bounds(either_way):
     model = je.Anova(one_way([0, 9, 18], 30), "y ~ g")
     texts = ["g1 > g2", "g1 < g2", "abs(g1 - g2) < 1e-12"]
     never, always, neither, _ = je.compare(model, texts, method="count", draws=100_000)
     assert never.bounds["log_bf"] == never.bounds["log_fit"] == "upper"
-    assert 3e-5 <= never.fit < 4e-5
+    assert never.fit == pytest.approx(1 - 0.05 ** (1 / never.draws))
     assert never.log_bf_se > 0
     assert not never.precision_met
     assert always.bounds["log_bf_complement"] == "lower"
@@ -103,16 +131,31 @@ def test_counts_stay_exact_past_32_bits():
 
 
 def test_new_data_prior_seed_or_draws_compile_nothing(model):
-    je.compare(model, "g1 > g2", method="count", draws=1000)
+    je.compare(model, "g1 > g2", method="count", draws=3e6)
     other = je.Anova(one_way([5, 1, 2], [9, 4, 4]), "y ~ g", je.NormalPrior(1, 50))
     with compilations() as compiled:
-        je.compare(other, "g1 > g2", method="count", draws=77_000, seed=5)
+        je.compare(other, "g1 > g2", method="count", draws=4_077_000, seed=5)
         assert not compiled
-        je.compare(other, "g1 > g2 > g3 + 0.123", method="count", draws=1000)
+        je.compare(other, "g1 > g2 > g3 + 0.123", method="count", draws=3e6)
         assert compiled
 
 
-def test_nonlinear_constraints_keep_their_digits():
+def test_a_small_job_compiles_nothing(model):
+    with compilations() as compiled:
+        je.compare(model, "g1*g2 > g3 + 0.321; g1*g1 > -g2*g3 - 50")
+        model.summary("g1*g2 > 60")
+    assert not compiled
+
+
+def test_chains_compile_once_for_all_hypotheses(data):
+    model = je.Anova(data, "y ~ g", PRIOR, variances="separate")
+    je.compare(model, "g1 > g2", method="count", draws=1000)
+    with compilations() as compiled:
+        je.compare(model, "g1*g2 > g3 + 0.456", method="count", draws=1000)
+    assert not compiled
+
+
+def test_nonlinear_constraints_keep_their_digits(either_way):
     data = one_way([0.5, 0, 1], 8)
     shifted = je.Anova(data | {"y": data["y"] + 1e9}, "y ~ g")
     row = je.compare(shifted, "g1*g3 > g2*g3", method="count")[0]

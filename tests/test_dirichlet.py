@@ -7,6 +7,7 @@ from scipy import special, stats
 from support import FALSE_ALARM, assert_within_errors
 
 import jaxenc as je
+from jaxenc.arrays import run
 from jaxenc.distributions.dirichlet import Dirichlet
 from jaxenc.distributions.dirichlet_atoms import expand
 from jaxenc.distributions.families import BetaFamily, GammaFamily
@@ -49,17 +50,19 @@ def gamma_cdf(shape, logs):
 
 @jax.jit
 def gammas(words, shape):
-    return draw_gammas(variates.as_key(words), shape, CHAINS, needs_logs(shape))
+    return draw_gammas(variates.as_key(words[0]), shape, CHAINS, needs_logs(shape))
 
 
+@pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize(
     "shape",
     [[1, 1, 1], [1, 2.5, 1e6], [0.3, 0.9, 7], [1e-6, 0.001, 0.5], [1, 1e9, 1e12], [1, 1.2] * 8],
     ids=str,
 )
-def test_gammas_and_their_tails(shape):
+def test_gammas_and_their_tails(shape, compiled):
     shape = np.array(shape, float)
-    draws, valid = map(np.asarray, gammas(variates.keys((1,), 1)[0], shape))
+    keys = variates.fresh_keys(variates.generator((1,)), 1, compiled)
+    draws, valid = map(np.asarray, run(gammas, compiled, keys, shape))
     draws = draws[:, valid].astype(float)
     assert valid.mean() > 0.4
     logs = draws + np.log(shape)[:, None] if needs_logs(shape) else np.log(draws)
@@ -72,7 +75,9 @@ def test_gammas_and_their_tails(shape):
 def test_weighted_normals_give_gammas_far_into_the_tails():
     shape, z = np.array([1e-4, 0.5, 1, 1.01, 4, 1e4]), np.linspace(-14, 14, 100_001)
     for row in shape:
-        logs, log_weights = map(np.asarray, log_gammas_from_normals(np.array([row]), z[None]))
+        logs, log_weights = map(
+            np.asarray, jax.jit(log_gammas_from_normals)(np.array([row]), z[None])
+        )
         weights = special.softmax(log_weights - z**2 / 2)
         assert np.sum(weights**2 / special.softmax(-(z**2) / 2)) < 1.1
         for cut in np.searchsorted(z, [-9, -1, 2]):
@@ -97,19 +102,19 @@ def test_tiny_shapes_keep_the_symmetry_of_odds_ratios():
     assert_counts(shapes, "OR(a, b) < OR(a, c) < OR(b, c)", 1 / 6, table)
 
 
-def test_saturated_rates_are_still_ordered():
+def test_saturated_rates_are_still_ordered(either_way):
     """Empty cells beside full ones put every rate within exp(-1000) of 1."""
     shape = np.tile([20, 0.001], 24)
     assert_counts(shape, " < ".join(RATE[:3]), 1 / 6)
 
 
-def test_sums_of_saturated_rates_that_are_too_long_to_expand():
+def test_sums_of_saturated_rates_that_are_too_long_to_expand(either_way):
     text = " + ".join(RATE[:12]) + " > " + " + ".join(RATE[12:])
     assert expand(region(text)).polynomial is None
     assert_counts(0.001, text, 1 / 2)
 
 
-def test_functions_of_tiny_probabilities():
+def test_functions_of_tiny_probabilities(either_way):
     table = je.Table.of_levels({"cell": list("abcd")})
     assert_counts(0.001, "log(a) + log(b) > log(c) + log(d)", 1 / 2, table)
 
@@ -120,7 +125,7 @@ def test_what_rounding_would_decide_is_refused():
         je.compare(table, "exp(a) + exp(b) > exp(c) + exp(d)")
 
 
-def test_huge_counts_keep_their_digits():
+def test_huge_counts_keep_their_digits(either_way):
     table = je.Table.of_levels({"cell": list("ab")})
     for total in (1e6, 1e9, 1e14):
         gap = np.sqrt(total)

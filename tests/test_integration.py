@@ -190,6 +190,17 @@ def test_tilting_in_twenty_dimensions(threshold):
     assert mass.error <= 0.005
 
 
+@pytest.mark.parametrize("signs", ["><", ">>", "<><", ">>>"])
+def test_a_centred_orthant_is_exact(signs):
+    root = np.random.default_rng(len(signs)).normal(size=(3, 4))
+    model = je.Estimates({"a": 0.1, "b": 0.2, "c": 0.3}, root @ root.T, 50)
+    row = je.compare(model, " & ".join(f"{n} {s} 1" for n, s in zip("abc", signs, strict=False)))[0]
+    turned = root[: len(signs)] * np.array([[1 if sign == "<" else -1] for sign in signs])
+    zeros = np.zeros(len(signs))
+    truth = stats.multivariate_normal.cdf(zeros, cov=turned @ turned.T, abseps=1e-7, releps=0)
+    assert (row.complexity, row.log_complexity_se) == (pytest.approx(truth, abs=2e-6), 0)
+
+
 def test_more_constraints_than_dimensions():
     # Each of 3 means below each of 4 others: 12 constraints on 6 contrasts, against the data.
     model = je.Anova(one_way([1, 1.2, 0.8, 0, 0.1, 0.3, -0.2], 25), "y ~ g")

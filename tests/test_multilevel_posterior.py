@@ -34,7 +34,7 @@ def posterior_of(model):
 
 @jax.jit
 def given_each(posterior, nuisances):
-    return jax.vmap(posterior.given)(nuisances)
+    return posterior.given(nuisances)
 
 
 @pytest.mark.parametrize("size", [1, 3, small_matrices.SMALL + 1])
@@ -285,7 +285,7 @@ def test_warm_up_lasts_until_the_start_is_forgotten(memory, converges):
         return memory * values + np.sqrt(1 - memory**2) * jax.random.normal(key, values.shape)
 
     start = 5 + 2 * np.random.default_rng(0).normal(size=(1, 256))
-    warm = warm_up(variates.as_key(np.array([0, 1], np.uint32)), sweep, lambda x: x, start)
+    warm = warm_up(variates.as_key(np.zeros(1, np.uint32)), sweep, lambda x: x, start)
     assert warm.converged == converges
     if converges:
         assert_within_errors(warm.state.mean(), 0, 1 / 16)

@@ -26,7 +26,7 @@ def test_table_2(row):
 
 
 @pytest.mark.parametrize("row", CEREAL["rows"])
-def test_table_2_by_counting(row):
+def test_table_2_by_counting(row, either_way):
     result = cereal(row, method="count", draws=3_000_000)
     for got, fit, probability in zip(result[:2], row["fit"], row["probability"], strict=False):
         assert_within_errors(got.log_complexity, -np.log(24), got.log_complexity_se)

@@ -65,7 +65,7 @@ def test_normal_masses(text, truth):
     assert_measures(split(STANDARD, region(text), GOAL), truth)
 
 
-def test_units_do_not_matter():
+def test_units_do_not_matter(either_way):
     units = np.array([1e-9, 1.0, 1e9])
     rescaled = Gaussian(np.zeros((1, 3)), np.diag(units**2)[None])
     mass = split(rescaled, region("x*y > 5e-9 & z*z*z > 8e27"), GOAL)
@@ -73,7 +73,7 @@ def test_units_do_not_matter():
 
 
 @pytest.mark.parametrize("shape", [[0.001, 0.001, 0.3, 40], [1, 1, 1, 1], [30, 2, 1e9, 1e9]])
-def test_rates_under_any_shape(shape):
+def test_rates_under_any_shape(shape, either_way):
     text = "P(use[yes] | group[a]) < 0.1 & P(use[yes] | group[b]) > 0.50005"
     mass = split(Dirichlet.of_cells(np.array([shape], float)), region(text, RATES), GOAL)
     truth = stats.beta.logcdf(0.1, *shape[:2]) + stats.beta.logsf(0.50005, *shape[2:])

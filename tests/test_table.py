@@ -190,11 +190,11 @@ def test_sensitivity_runs_over_the_concentration():
 
 def test_new_counts_and_priors_compile_nothing():
     text = "OR(group[a], use[yes]) < 0.7"
-    je.compare(rates(), text, method="count", draws=1000)
+    je.compare(rates(), text, method="count", draws=3e6)
     with compilations() as compiled:
         for concentration in (0.001, 0.5, 1e8):
             model = rates(je.DirichletPrior(concentration), count=[0, 5, 1, 7])
-            je.compare(model, text, method="count", draws=1000, seed=1)
+            je.compare(model, text, method="count", draws=3e6, seed=1)
     assert not compiled
 
 

@@ -9,7 +9,7 @@ from jaxenc.comparison.options import Options
 from jaxenc.comparison.result import Comparison
 from jaxenc.comparison.series import Series, by_group
 from jaxenc.errors import ConvergenceError
-from jaxenc.estimators.chains import NOT_CONVERGED
+from jaxenc.estimators.sources import NOT_CONVERGED
 from jaxenc.models.base import Hypotheses, Model
 
 

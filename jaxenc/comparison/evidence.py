@@ -8,12 +8,13 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxenc.arrays import Floats
 from jaxenc.batch import size_of, take
 from jaxenc.comparison.options import DEFAULT_MAX_DRAWS, Options
 from jaxenc.errors import InputError
-from jaxenc.estimators.base import Event, Flag, Goal, Mass
-from jaxenc.estimators.choose import Measured, measure
-from jaxenc.estimators.uncertain import Floats, Uncertain, log_sum
+from jaxenc.estimators.base import Event, Flag, Goal, Mass, Measured
+from jaxenc.estimators.choose import measure
+from jaxenc.estimators.uncertain import Uncertain, log_sum
 from jaxenc.hypotheses.feasibility import all_of, is_empty
 from jaxenc.hypotheses.region import EVERYTHING, Hypothesis, complement
 from jaxenc.models.base import Encompassing
@@ -87,8 +88,9 @@ def weigh(
             (*seed, half),
             options.draws,
             lambda share: progress((half + share) / 2),
+            options.complements,
         )
-        return measure(distribution, events, options.method, goal, options.complements)
+        return measure(distribution, events, options.method, goal)
 
     # The fits may take up whatever error the complexities leave.
     complexities = masses(prior, options.precision / np.sqrt(2), 0)

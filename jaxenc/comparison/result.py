@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from jaxenc.estimators.uncertain import Uncertain
 from jaxenc.reportable import Reportable
 from jaxenc.version import __version__
 
-SIDES = {int(Flag.UPPER_BOUND): "upper", int(Flag.LOWER_BOUND): "lower"}
+SIDES = {Flag.UPPER_BOUND: "upper", Flag.LOWER_BOUND: "lower"}
 
 
 @dataclass(frozen=True)
@@ -174,6 +175,7 @@ def rows_at(evidence: Evidence, item: int, prior_dependent: Sequence[bool]) -> t
     )
 
 
+@cache
 def method_name(*methods: int) -> str:
     """The estimators behind the two masses, such as "count" or "exact + quadrature"."""
     used = Method(int(np.bitwise_or.reduce(methods)))

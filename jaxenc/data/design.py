@@ -15,13 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxenc import limits
+from jaxenc.arrays import Floats
 from jaxenc.data.factors import Factor
 from jaxenc.data.formula import Term
 from jaxenc.data.rows import Rows
 from jaxenc.errors import InputError
 from jaxenc.hypotheses.names import Name, spell
-
-Floats = NDArray[np.float64]
 
 INTERCEPT = "Intercept"
 # Columns such as 1e9 + x come within 1e-9 of the intercept; rounding leaves about 1e-16.

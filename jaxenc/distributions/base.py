@@ -1,15 +1,18 @@
 """The capabilities that a distribution can offer. Estimators dispatch on these alone.
 
 A distribution is a pytree of float64 NumPy arrays, held as a batch (see `jaxenc.batch`). Methods
-marked "traced" see a single item inside compiled code; those marked "host" see the whole batch.
+marked "host" see the whole batch. The others see a single item: "traced" ones inside compiled code,
+and "kernel" ones there or in NumPy (see `jaxenc.arrays`), unless it states `needs_compiling`.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from functools import cache
+from typing import Any, NamedTuple, Protocol
 
-from jax import Array
-
+from jaxenc.arrays import Array
+from jaxenc.distributions.vectors import Deviations
 from jaxenc.hypotheses.region import Constraint, Region, Variable
+from jaxenc.sampling.variates import Key
 
 
 class Vectors(Protocol):
@@ -22,46 +25,58 @@ class Vectors(Protocol):
         """The vectors in float64, shaped (parameters, chains)."""
 
 
-class Start(NamedTuple):
-    state: Any
-    converged: Array | bool
-    autocorrelation_time: Array  # sweeps for each effective draw, at worst; 1 for direct draws
-
-
-@runtime_checkable
 class Sampler(Protocol):
-    """Draws, from many independent chains at once.
+    """Independent draws.
 
-    A sampler may state its `work`, the cost of a draw relative to a four-group ANOVA's, and the
-    `most_chains` that are worth warming up.
+    It may state its `work`, the cost of a draw relative to a four-group ANOVA's, and the
+    `values_per_draw` that it holds in memory.
     """
 
-    def start(self, key: Array, chains: int) -> Start:
-        """Traced: chains that have forgotten where they began."""
-
-    def step(self, key: Array, state: Any, chains: int) -> tuple[Any, Vectors, Array | bool]:
-        """Traced: the next state, its vectors, and which of them are valid draws."""
+    def draw(self, key: Key, chains: int) -> tuple[Vectors, Array | bool]:
+        """Kernel: vectors, and which of them are valid draws."""
 
 
-@runtime_checkable
 class Preparable(Protocol):
     def sampler(self) -> Sampler:
         """Host: the distribution in the form in which it is drawn."""
 
 
-def sampler_of(distribution: Any) -> Sampler:
-    return distribution.sampler() if isinstance(distribution, Preparable) else distribution
+class Start(NamedTuple):
+    state: Any
+    converged: Array | bool
+    autocorrelation_time: Array  # steps for each effective draw, at worst
+
+
+class Markov(Protocol):
+    """Draws from many independent chains. It may state its `work`, as a `Sampler` does."""
+
+    @property
+    def most_chains(self) -> float:
+        """That are worth warming up on a CPU."""
+
+    def start(self, key: Array, chains: int) -> Start:
+        """Traced: chains that have forgotten where they began."""
+
+    def step(self, key: Array, state: Any, chains: int) -> tuple[Any, Deviations]:
+        """Traced."""
 
 
 class Conditional(NamedTuple):
-    """Normal parameters, with covariance `factor @ factor.T`, at one value of the nuisance."""
+    """Normal variables, with covariance `factor @ factor.T`, at each node of the nuisance."""
 
     log_density: Any  # of the nuisance, with the parameters integrated out, up to a constant
     mean: Any
-    factor: Any  # a vector if it is diagonal
+    factor: Any  # a vector for each node if it is diagonal
+
+    def times(self, matrix: Any) -> "Conditional":
+        """Those of `matrix @ variables`, where None is the identity."""
+        if matrix is None:
+            return self
+        diagonal = self.factor.ndim == self.mean.ndim
+        factor = matrix * self.factor[..., None, :] if diagonal else matrix @ self.factor
+        return Conditional(self.log_density, (matrix @ self.mean[..., None])[..., 0], factor)
 
 
-@runtime_checkable
 class ConditionallyNormal(Protocol):
     """Normal given a nuisance vector, such as log variances, that ranges over all of R^r.
 
@@ -75,19 +90,10 @@ class ConditionallyNormal(Protocol):
     def nuisance_guess(self) -> tuple[Any, Any]:
         """Host: a rough mean (items, r) and Cholesky factor (items, r, r) of the nuisance."""
 
-    def given(self, nuisance: Array) -> Conditional:
-        """Traced."""
+    def given(self, nuisance: Array, matrix: Array | None = None) -> Conditional:
+        """Kernel: the parameters, or `matrix @ parameters`, at each of (nodes, r) values."""
 
 
-@runtime_checkable
-class Projectable(Protocol):
-    """A conditionally normal distribution that needs no compiling."""
-
-    def rows_given(self, matrix: Any, nuisance: Any) -> Conditional:
-        """For one item, in NumPy or JAX: `matrix @ parameters` at each of (nodes, r) values."""
-
-
-@runtime_checkable
 class Transformed(Protocol):
     """A function of standard normal variables, reweighted."""
 
@@ -95,37 +101,46 @@ class Transformed(Protocol):
     def latent_size(self) -> int: ...
 
     def from_latent(self, latent: Array) -> tuple[Vectors, Array]:
-        """Traced: vectors and log weights, up to a constant, for (latent_size, chains) normals."""
+        """Kernel: vectors and log weights, up to a constant, for (latent_size, chains) normals."""
 
 
-@runtime_checkable
 class Independent(Protocol):
     def family(self, variables: Sequence[Variable]) -> Any | None:
         """Host: the variables as one of `families`, if they are (conditionally) independent."""
 
 
-@runtime_checkable
 class Exchangeable(Protocol):
     def is_exchangeable(self, variables: Sequence[Variable]) -> bool:
         """Host: whether all orders of the variables are equally likely, in every item."""
 
 
-@runtime_checkable
 class Separable(Protocol):
     def blocks(self, parts: Sequence[Region]) -> list[list[int]]:
         """Host: the parts' positions, split into groups that are independent of each other."""
 
 
-@runtime_checkable
 class Narrowable(Protocol):
     def narrow(self, regions: Sequence[Region]) -> Any:
         """Host: a distribution that is cheaper to draw, and gives the regions the same masses."""
 
 
-@runtime_checkable
 class Restricted(Protocol):
     """Another distribution, cut to the region where some linear constraints hold."""
 
     def unrestricted(self) -> Any: ...
 
     def support(self) -> tuple[Constraint, ...]: ...
+
+
+def offers(distribution: Any, capability: type) -> bool:
+    """Like `isinstance` with a protocol, which would take a tenth of a small comparison's time."""
+    return _has_methods(distribution.__class__, capability)
+
+
+@cache
+def _has_methods(kind: type, capability: type) -> bool:
+    return all(hasattr(kind, name) for name in vars(capability) if not name.startswith("_"))
+
+
+def needs_compiling(distribution: Any) -> bool:
+    return getattr(distribution, "needs_compiling", False)

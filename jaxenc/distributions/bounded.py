@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxenc.distributions.base import Start, Vectors, sampler_of
+from jaxenc.arrays import Array, library_of
+from jaxenc.distributions.base import Vectors
 from jaxenc.distributions.gaussian import Gaussian
 from jaxenc.distributions.vectors import Deviations
 from jaxenc.hypotheses.region import Affine, Constraint, Parameter, Variable
@@ -38,7 +37,7 @@ class Box:
 
     def holds(self, vectors: Vectors) -> Array:
         values = vectors.values()
-        return jnp.all((values > self.lower) & (values < self.upper), axis=0)
+        return ((values > self.lower) & (values < self.upper)).all(axis=0)
 
 
 @jax.tree_util.register_dataclass
@@ -62,17 +61,14 @@ class Uniform:
     def is_exchangeable(self, variables: Sequence[Variable]) -> bool:
         return self.flat.is_exchangeable(variables)
 
-    def start(self, key: Array, chains: int) -> Start:
-        return Start(None, jnp.bool_(True), jnp.float32(1))
-
-    def step(self, key: Array, state: None, chains: int) -> tuple[None, Deviations, bool]:
-        return None, self._vectors(2 * variates.uniform(key, (self.box.size, chains)) - 1), True
+    def draw(self, key: variates.Key, chains: int) -> tuple[Deviations, bool]:
+        return self._vectors(2 * variates.uniform(key, (self.box.size, chains)) - 1), True
 
     def from_latent(self, latent: Array) -> tuple[Deviations, Array]:
-        return self._vectors(jax.lax.erf(latent * 0.5**0.5)), jnp.zeros_like(latent[0])
+        return self._vectors(library_of(latent).erf(latent * 0.5**0.5)), 0 * latent[0]
 
     def _vectors(self, centred: Array) -> Deviations:
-        half = jnp.full(self.box.size, (self.box.upper - self.box.lower) / 2)
+        half = np.full(self.box.size, (self.box.upper - self.box.lower) / 2)
         return Deviations(self.flat.mean, half, centred)
 
 
@@ -98,16 +94,6 @@ class Boxed:
     def support(self) -> tuple[Constraint, ...]:
         return self.box.constraints()
 
-    def sampler(self) -> "Boxed":
-        return Boxed(sampler_of(self.base), self.box)
-
-    def start(self, key: Array, chains: int) -> Start:
-        return self.base.start(key, chains)
-
-    def step(self, key: Array, state: Any, chains: int) -> tuple[Any, Vectors, Array]:
-        state, vectors, valid = self.base.step(key, state, chains)
-        return state, vectors, valid & self.box.holds(vectors)
-
     def from_latent(self, latent: Array) -> tuple[Vectors, Array]:
         vectors, log_weights = self.base.from_latent(latent)
-        return vectors, jnp.where(self.box.holds(vectors), log_weights, -jnp.inf)
+        return vectors, library_of(latent).where(self.box.holds(vectors), log_weights, -np.inf)

@@ -7,20 +7,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from numpy.typing import NDArray
 
+from jaxenc.arrays import Array
 from jaxenc.batch import in_any_item, take
-from jaxenc.distributions.base import Start
 from jaxenc.distributions.dirichlet_atoms import Atoms, Cells, distinct_constraints, expand
 from jaxenc.distributions.dirichlet_vectors import DrawnGammas, LogGammas
 from jaxenc.distributions.families import BetaFamily, GammaFamily
 from jaxenc.hypotheses.region import Constraint, Region, Share, Variable
 from jaxenc.sampling import dirichlet as sampling
+from jaxenc.sampling.variates import Key
 
-VALUES_PER_STEP = 2**17  # gammas drawn at once on a CPU, so that they stay in its cache
 TRIAL_DRAWS = 4096
 TOLERATED_TIES = 5e-4
 
@@ -49,21 +47,16 @@ class Dirichlet:
         return max(self.latent_size / 4, 1)
 
     @property
-    def most_chains(self) -> float:
-        """The same for every prior, as it is a shape of compiled code."""
-        values = VALUES_PER_STEP * (1 if jax.default_backend() == "cpu" else 128)
-        return values / max(self.latent_size, self._monomials / 16)
+    def values_per_draw(self) -> float:
+        return max(self.latent_size, self._monomials / 16)
 
-    def start(self, key: Array, chains: int) -> Start:
-        return Start((), jnp.isfinite(self.shape).all(), jnp.ones(()))
-
-    def step(self, key: Array, state: Any, chains: int) -> tuple[Any, DrawnGammas, Array]:
+    def draw(self, key: Key, chains: int) -> tuple[DrawnGammas, Array]:
         in_logs = in_any_item(sampling.needs_logs(self.shape))
         draws, valid = sampling.draw_gammas(key, self.shape, chains, in_logs)
-        return state, DrawnGammas(self.atoms, self.constraints, draws, self.shape, in_logs), valid
+        return DrawnGammas(self.atoms, self.constraints, draws, self.shape, in_logs), valid
 
     def from_latent(self, latent: Array) -> tuple[LogGammas, Array]:
-        logs, log_weights = sampling.log_gammas_from_normals(self.shape, latent.astype(jnp.float64))
+        logs, log_weights = sampling.log_gammas_from_normals(self.shape, latent.astype(float))
         return LogGammas(self.atoms, self.constraints, logs), log_weights
 
     def narrow(self, regions: Sequence[Region]) -> Dirichlet:
@@ -128,8 +121,9 @@ class Dirichlet:
         if narrowed.shape.min() >= sampling.PLAIN_SHAPES[0]:
             return True
         trial = np.random.default_rng(0).standard_normal((narrowed.latent_size, TRIAL_DRAWS))
-        with jax.enable_x64(True):
-            return bool(_share_undecided(narrowed, trial) <= TOLERATED_TIES)
+        with np.errstate(all="ignore"):
+            margin = narrowed.from_latent(trial)[0].margin(constraint)
+        return bool(np.isnan(margin).mean() <= TOLERATED_TIES)
 
     @property
     def _monomials(self) -> int:
@@ -138,12 +132,6 @@ class Dirichlet:
     def _shapes_of(self, sets: Iterable[Cells]) -> NDArray[np.float64]:
         sums = [self.shape[:, self.atoms.rows_of(cells)].sum(axis=1) for cells in sets]
         return np.stack(sums, axis=1)
-
-
-@jax.jit
-def _share_undecided(single: Dirichlet, latent: Array) -> Array:
-    vectors, _ = single.from_latent(latent)
-    return jnp.isnan(vectors.margin(single.constraints[0])).mean()
 
 
 def _are_disjoint(sets: Sequence[Cells]) -> bool:

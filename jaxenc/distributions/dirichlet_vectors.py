@@ -2,17 +2,18 @@
 
 import operator
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from jaxenc.arrays import Array, library_of
 from jaxenc.distributions.dirichlet_atoms import Atoms, Cells, expand, oriented
 from jaxenc.distributions.dirichlet_logs import Rows, log_margins
 from jaxenc.hypotheses.kernel import evaluate
-from jaxenc.hypotheses.region import Constraint, Share
+from jaxenc.hypotheses.region import Affine, Call, Constraint, leaves_of
 
 UNROLLED = 16  # longer sums of rows are matrix products, which compile in constant time
 
@@ -44,10 +45,10 @@ class LogGammas(_Gammas):
     logs: Array
 
     def values(self) -> Array:
-        return jax.nn.softmax(self.logs, axis=0)
+        return _probabilities(self.logs)
 
     def _margins(self, constraints: tuple[Constraint, ...]) -> list[Array]:
-        return list(log_margins(self.logs, self.atoms.rows_of, constraints))
+        return list(log_margins(self.logs, self.atoms, constraints))
 
 
 @dataclass(frozen=True)
@@ -59,59 +60,82 @@ class DrawnGammas(_Gammas):
     in_logs: Array
 
     def values(self) -> Array:
-        logs = jnp.where(self.in_logs, self._logs(), jnp.log(self.draws.astype(jnp.float64)))
-        return jax.nn.softmax(logs, axis=0)
+        xp = library_of(self.draws)
+        return _probabilities(
+            xp.where(self.in_logs, self._logs(), xp.log(self.draws.astype(float)))
+        )
 
     def _logs(self) -> Array:
-        return jnp.log(self.shape)[:, None] + self.draws
+        return library_of(self.draws).log(self.shape)[:, None] + self.draws
 
     def _margins(self, constraints: tuple[Constraint, ...]) -> list[Array]:
-        signs = jax.lax.cond(
-            self.in_logs,
-            lambda: _signs(log_margins(self._logs(), self.atoms.rows_of, constraints)),
-            lambda: jnp.zeros((len(constraints), self.draws.shape[1]), jnp.int8),
-        )
-        plain = _plain_margins(self.draws, self.atoms, constraints)
-        return [jnp.where(self.in_logs, *pair) for pair in zip(signs, plain, strict=True)]
+        def signs() -> Array:
+            margins = log_margins(self._logs(), self.atoms, constraints)
+            return (margins > 0).astype(np.int8) - (margins < 0)
+
+        def plain() -> list[Array]:
+            return _plain_margins(self.draws, self.atoms, constraints)
+
+        if not isinstance(self.in_logs, jax.Array):
+            return list(signs()) if self.in_logs else plain()
+        # Outside the branch, the plain margins fuse with the count.
+        zeros = jnp.zeros((len(constraints), self.draws.shape[1]), np.int8)
+        pairs = zip(jax.lax.cond(self.in_logs, signs, lambda: zeros), plain(), strict=True)
+        return [jnp.where(self.in_logs, *pair) for pair in pairs]
 
 
-def _signs(margins: Array) -> Array:
-    return (margins > 0).astype(jnp.int8) - (margins < 0)
+def _probabilities(logs: Array) -> Array:
+    gammas = library_of(logs).exp(logs - logs.max(axis=0))
+    return gammas / gammas.sum(axis=0)
+
+
+class _Total(NamedTuple):
+    """Some rows of gammas, and a number of atoms that cancel, which count as 1."""
+
+    rows: Rows
+    cancelling: int
 
 
 def _plain_margins(gammas: Array, atoms: Atoms, constraints: tuple[Constraint, ...]) -> list[Array]:
     """Forms evaluated as written; in float64, in which rates near 1 still differ."""
-    recipes = [_recipes(constraint, atoms) for constraint in constraints]
-    sets = list(dict.fromkeys(rows for recipe in recipes for rows, _ in recipe.values()))
-    totals = _totals(gammas.astype(jnp.float64), sets)
+    forms, known = [_in_totals(each, atoms) for each in constraints], dict[Any, Array]()
+    sets = dict.fromkeys(cast(_Total, leaf).rows for form in forms for leaf in leaves_of(form))
+    sums = _sums(gammas.astype(float), list(sets))
 
-    def margin(constraint: Constraint, recipe: dict[Cells, tuple[Rows, int]]) -> Array:
-        total = {cells: totals[rows] + rest for cells, (rows, rest) in recipe.items()}
+    def value(total: _Total) -> Array:
+        return sums[total.rows] + total.cancelling if total.cancelling else sums[total.rows]
 
-        def probability(share: Share) -> Array:
-            return total[share.cells] / total[share.given]
-
-        return evaluate(constraint.form, probability)
-
-    return list(map(margin, constraints, recipes))
+    return [evaluate(form, value, known) for form in forms]
 
 
-def _recipes(constraint: Constraint, atoms: Atoms) -> dict[Cells, tuple[Rows, int]]:
-    """Each set of cells as rows of gammas and a number of atoms that cancel, which count as 1."""
+@lru_cache(maxsize=2**14)
+def _in_totals(constraint: Constraint, atoms: Atoms) -> Affine:
+    """The form with each share written as a ratio of totals."""
     expansion = expand(constraint)
-    recipes = {}
-    for cells, parts in expansion.within.items():
+
+    def total(cells: Cells) -> Affine:
+        parts = expansion.within[cells]
         needed = [expansion.atoms[part] for part in parts if part in expansion.needed]
-        recipes[cells] = atoms.rows_of(frozenset().union(*needed)), len(parts) - len(needed)
-    return recipes
+        leaf: Any = _Total(atoms.rows_of(frozenset().union(*needed)), len(parts) - len(needed))
+        return Affine(((leaf, 1.0),))
+
+    def of_variable(variable: Any) -> Call:
+        if isinstance(variable, Call):
+            return Call(variable.function, tuple(map(of_form, variable.arguments)))
+        return Call("divide", (total(variable.cells), total(variable.given)))
+
+    def of_form(form: Affine) -> Affine:
+        return Affine(tuple((of_variable(v), weight) for v, weight in form.terms), form.constant)
+
+    return of_form(constraint.form)
 
 
-def _totals(gammas: Array, sets: list[Rows]) -> dict[Rows, Array]:
+def _sums(gammas: Array, sets: list[Rows]) -> dict[Rows, Array]:
     long = [rows for rows in sets if len(rows) > UNROLLED]
-    members = np.zeros((len(long), len(gammas)), bool)
+    members = np.zeros((len(long), len(gammas)))
     for position, rows in enumerate(long):
-        members[position, rows] = True
-    totals = dict(zip(long, members @ gammas, strict=True)) if long else {}
-    for rows in (rows for rows in sets if rows not in totals):
-        totals[rows] = reduce(operator.add, (gammas[row] for row in rows), 0.0)
-    return totals
+        members[position, rows] = 1
+    sums = dict(zip(long, members @ gammas, strict=True)) if long else {}
+    for rows in (rows for rows in sets if rows not in sums):
+        sums[rows] = reduce(operator.add, [gammas[row] for row in rows] or [0.0])
+    return sums

@@ -6,7 +6,7 @@ family that makes it, the items of the batch are on the last axis.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -43,7 +43,6 @@ class Family(Protocol):
         """In NumPy or JAX."""
 
 
-@runtime_checkable
 class Linked(Protocol):
     """A family whose members can be compared with constants too."""
 
@@ -92,7 +91,7 @@ def _stirling_remainder(shape: Any) -> Any:
     """log Gamma(a) - (a log a - a), which keeps its digits for a count of billions."""
     xp = library_of(shape)
     series = xp.log(2 * np.pi / shape) / 2 + 1 / (12 * shape)
-    return xp.where(shape > 1e3, series, xp.lgamma(shape) - shape * (xp.log(shape) - 1))
+    return xp.where(shape > 1e3, series, xp.gammaln(shape) - shape * (xp.log(shape) - 1))
 
 
 def _tail(shape: Any, bend: Any, width: Any, reach: float) -> Any:

@@ -5,16 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxenc.arrays import library_of
-from jaxenc.distributions.base import Conditional, Start
+from jaxenc.arrays import Array, library_of
+from jaxenc.distributions.base import Conditional
 from jaxenc.distributions.families import NormalFamily, indices_of
-from jaxenc.distributions.vectors import Deviations, mix, times
+from jaxenc.distributions.normal_sampler import NormalSampler
+from jaxenc.distributions.vectors import Deviations, mix
 from jaxenc.hypotheses.region import Variable
-from jaxenc.sampling import variates
 
 
 @jax.tree_util.register_dataclass
@@ -32,18 +30,13 @@ class Gaussian:
     def work(self) -> float:
         return max(self.latent_size / 5, 1.0)
 
-    def start(self, key: Array, chains: int) -> Start:
-        mixing = None if self.diagonal else self._mixing().astype(jnp.float32)
-        return Start(mixing, jnp.bool_(True), jnp.float32(1))
-
-    def step(self, key: Array, state: Any, chains: int) -> tuple[Any, Deviations, bool]:
-        normals = variates.normal(key, (self.latent_size, chains))
-        return state, Deviations(self.mean, self._scale(), mix(state, normals)), True
+    def sampler(self) -> NormalSampler:
+        return NormalSampler.of(self.mean, self._factor())
 
     def from_latent(self, latent: Array) -> tuple[Deviations, Array]:
         mixing = None if self.diagonal else self._mixing().astype(latent.dtype)
         vectors = Deviations(self.mean, self._scale(), mix(mixing, latent))
-        return vectors, jnp.zeros_like(latent[0])
+        return vectors, 0 * latent[0]
 
     @property
     def parameter_count(self) -> int:
@@ -52,13 +45,9 @@ class Gaussian:
     def nuisance_guess(self) -> tuple[Any, Any]:
         return np.zeros((len(self.mean), 0)), np.zeros((len(self.mean), 0, 0))
 
-    def given(self, nuisance: Array) -> Conditional:
-        return Conditional(jnp.zeros(()), self.mean, self._factor())
-
-    def rows_given(self, matrix: Any, nuisance: Any) -> Conditional:
+    def given(self, nuisance: Array, matrix: Array | None = None) -> Conditional:
         xp = library_of(nuisance)
-        rows = times(self._factor().T, matrix.T).T
-        parts = xp.zeros(()), matrix @ self.mean, rows
+        parts = Conditional(xp.zeros(()), self.mean, self._factor()).times(matrix)
         return Conditional(*(xp.broadcast_to(part, (len(nuisance), *part.shape)) for part in parts))
 
     def family(self, variables: Sequence[Variable]) -> NormalFamily | None:
@@ -75,16 +64,15 @@ class Gaussian:
         return not any((np.abs(part - part[:, :1]) > 0).any() for part in parts)
 
     def _off_diagonal(self, index: np.ndarray) -> np.ndarray:
-        rows, columns = np.triu_indices(len(index), 1)
-        return self.covariance[:, index[rows], index[columns]]
+        return self.covariance[:, index[:, None], index][:, index[:, None] < index]
 
     def _scale(self) -> Array:
-        return self.covariance.diagonal() ** 0.5
+        return self.covariance.diagonal(axis1=-2, axis2=-1) ** 0.5
 
     def _factor(self) -> Array:
-        return self._scale() if self.diagonal else self._scale()[:, None] * self._mixing()
+        return self._scale() if self.diagonal else self._scale()[..., None] * self._mixing()
 
     def _mixing(self) -> Array:
         """The Cholesky factor of the correlations."""
-        correlation = self.covariance / self._scale() / self._scale()[:, None]
+        correlation = self.covariance / self._scale()[..., None, :] / self._scale()[..., None]
         return library_of(correlation).linalg.cholesky(correlation)

@@ -12,10 +12,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxenc.arrays import library_of
+from jaxenc.arrays import Array, library_of
 from jaxenc.batch import repeat, take
-
-Array = Any  # of NumPy or of JAX
 
 # At this |u| the sum prior has fallen by at least exp(-75), and exp(2u) is still a float64.
 REACH = 300.0

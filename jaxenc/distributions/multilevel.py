@@ -1,5 +1,6 @@
 """The posterior of a multilevel model's coefficients."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -13,10 +14,12 @@ from jaxenc.distributions.vectors import Deviations
 from jaxenc.sampling import multilevel, variates
 from jaxenc.sampling import small_matrices as small
 from jaxenc.sampling.multilevel import Coefficients, Data, Prior, Variances
+from jaxenc.sampling.numerics import power_of_two_within
 from jaxenc.sampling.warm_up import FIRST_WINDOW, warm_up
 
 OVERDISPERSION = 2.0
 WARM_UP_WORK = 5e5  # in plain draws, for all the chains of a typical warm-up on a CPU
+MOST_GIVEN_WORK = 4e6  # at a time, which bounds the memory
 JUMP_DF = 6  # of the Student proposal
 NO_DENSITY = -1e30  # the log density of variances so extreme that floats cannot work with them
 
@@ -80,15 +83,24 @@ class MultilevelPosterior(NamedTuple):
     def nuisance_guess(self) -> tuple[Any, Any]:
         return self.guess_mean, self.guess_factor
 
-    def given(self, nuisance: Array) -> Conditional:
-        log_density, given = self._given(nuisance[:, None])
-        mean, factor = self._deviations(given)
-        usable = log_density[0] > NO_DENSITY
-        return Conditional(
-            log_density[0],
-            self.centre + self.scale * jnp.where(usable, mean[..., 0], 0),
-            self.scale[:, None] * jnp.where(usable, factor[..., 0], np.eye(len(mean))),
-        )
+    @property
+    def needs_compiling(self) -> bool:
+        return True
+
+    def given(self, nuisance: Array, matrix: Array | None = None) -> Conditional:
+        def at(nodes: Array) -> Conditional:
+            log_density, given = self._given(nodes.T)
+            mean, factor = (jnp.moveaxis(part, -1, 0) for part in self._deviations(given))
+            usable = (log_density > NO_DENSITY)[:, None]
+            return Conditional(
+                log_density,
+                self.centre + self.scale * jnp.where(usable, mean, 0),
+                self.scale[:, None] * jnp.where(usable[:, None], factor, np.eye(len(self.scale))),
+            )
+
+        at_once = math.gcd(power_of_two_within(MOST_GIVEN_WORK / self.given_work), len(nuisance))
+        parts = jax.lax.map(at, nuisance.reshape(-1, at_once, nuisance.shape[1]))
+        return Conditional(*(jax.lax.collapse(part, 0, 2) for part in parts)).times(matrix)
 
     def start(self, key: Array, chains: int) -> Start:
         size, rank = len(self.mode), len(self.guess_mean)
@@ -104,14 +116,14 @@ class MultilevelPosterior(NamedTuple):
         state = State(warm.state, jnp.int32(0), normals[:size])
         return Start(state, warm.converged, self.redraws * warm.autocorrelation_time)
 
-    def step(self, key: Array, state: State, chains: int) -> tuple[State, Deviations, bool]:
+    def step(self, key: Array, state: State, chains: int) -> tuple[State, Deviations]:
         steps = (state.steps + 1) % self.redraws
         swept = jax.lax.cond(
             in_any_item(steps == 0), self._sweep, lambda _, same: same, key, state.chains
         )
         deviations = swept.mean + small.times(swept.factor, state.noise)
         state = State(swept, steps, variates.normal(jax.random.fold_in(key, 0), state.noise.shape))
-        return state, Deviations(self.centre, self.scale, deviations), True
+        return state, Deviations(self.centre, self.scale, deviations)
 
     @property
     def redraws(self) -> int:
@@ -129,8 +141,7 @@ class MultilevelPosterior(NamedTuple):
 
     @property
     def most_chains(self) -> float:
-        width = 1 if jax.default_backend() == "cpu" else 128
-        return width * WARM_UP_WORK / (4 * FIRST_WINDOW * self._sweep_work)
+        return WARM_UP_WORK / (4 * FIRST_WINDOW * self._sweep_work)
 
     @property
     def given_work(self) -> float:

@@ -8,17 +8,18 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax import Array
 
-from jaxenc.arrays import library_of
+from jaxenc.arrays import Array, library_of
 from jaxenc.batch import items_last
-from jaxenc.distributions.base import Conditional, Start
+from jaxenc.distributions.base import Conditional
 from jaxenc.distributions.families import Layout, Projection, indices_of, normal_layout
 from jaxenc.distributions.gaussian import Gaussian
-from jaxenc.distributions.vectors import Deviations, mix, times
+from jaxenc.distributions.normal_sampler import NormalSampler, Variance
 from jaxenc.hypotheses.region import Variable
-from jaxenc.sampling import normal_gibbs
+from jaxenc.sampling import alias
 from jaxenc.sampling.numerics import log_trapezoid
+
+SPLIT, MOST_SPLITS = 8, 8
 
 
 class NormalPosterior(NamedTuple):
@@ -112,9 +113,22 @@ class NormalPosterior(NamedTuple):
         return self.variance_grid(self.bracket(lambda means, _: means, nodes), nodes, reach)
 
     def tabulated(self, nodes: int) -> tuple[np.ndarray, np.ndarray]:
-        """Host: (items, nodes) log variances and their probabilities."""
-        grid, log_weights = items_last(self).marginal(nodes)
-        return grid.T, np.exp(log_weights - log_trapezoid(log_weights)[0]).T
+        """Host: (items, nodes) log variances and their probabilities, as a trapezoid rule.
+
+        Two peaks can be far apart and narrow, so nodes that hold all the mass are split in turn.
+        """
+        transposed = items_last(self)
+        grid, logs = transposed.marginal(nodes)
+        step, parts = grid[1] - grid[0], (np.arange(SPLIT) - (SPLIT - 1) / 2) / SPLIT
+        for _ in range(MOST_SPLITS):
+            shares = np.exp(logs - log_trapezoid(logs)[0])
+            heaviest = np.argsort(-logs, axis=0)[: nodes // SPLIT]
+            if not (coarse := np.take_along_axis(shares, heaviest, 0).sum(0) > 1 - 1e-12).any():
+                break
+            finer = np.take_along_axis(grid, heaviest, 0)[:, None] + parts[:, None] * step
+            grid, step = np.where(coarse, finer.reshape(grid.shape), grid), step / SPLIT**coarse
+            logs = transposed.log_density(grid)
+        return grid.T, np.exp(logs - log_trapezoid(logs)[0]).T
 
     @property
     def parameter_count(self) -> int:
@@ -123,68 +137,41 @@ class NormalPosterior(NamedTuple):
     def nuisance_guess(self) -> tuple[Any, Any]:
         grid, shares = self.tabulated(128)
         mean = np.sum(shares * grid, axis=1, keepdims=True)
-        variance = np.sum(shares * (grid - mean) ** 2, axis=1) + (grid[:, 1] - grid[:, 0]) ** 2 / 12
+        variance = np.sum(shares * (grid - mean) ** 2, axis=1)
         return mean, np.sqrt(variance)[:, None, None]
 
-    def given(self, nuisance: Array) -> Conditional:
-        means, rest = self.coordinates(library_of(nuisance).exp(nuisance))
-        mean = self.prior_mean + times(self.basis, means)[:, 0]
-        return Conditional(self.log_density(nuisance)[0], mean, self.basis * rest[:, 0] ** 0.5)
-
-    def rows_given(self, matrix: Any, nuisance: Any) -> Conditional:
-        means, rest = self.coordinates(library_of(nuisance).exp(nuisance[:, 0]))
-        basis = times(self.basis.T, matrix.T)
-        mean = matrix @ self.prior_mean + means.T @ basis
-        return Conditional(self.log_density(nuisance[:, 0]), mean, basis.T * rest.T[:, None] ** 0.5)
+    def given(self, nuisance: Array, matrix: Array | None = None) -> Conditional:
+        means, rest = (
+            part.T for part in self.coordinates(library_of(nuisance).exp(nuisance[:, 0]))
+        )
+        _, origin, basis = Conditional(None, self.prior_mean, self.basis).times(matrix)
+        if basis.ndim == 1:
+            mean, factor = origin + means * basis, basis * rest**0.5
+        else:
+            mean, factor = origin + means @ basis.T, basis * rest[:, None] ** 0.5
+        return Conditional(self.log_density(nuisance[:, 0]), mean, factor)
 
     def family(self, variables: Sequence[Variable]) -> "MixedNormalFamily | None":
         if (index := indices_of(variables)) is None or self.basis.ndim == 3:
             return None
         return MixedNormalFamily(self, np.broadcast_to(index, (len(self.df), len(index))))
 
-    def sampler(self) -> "NormalChains":
-        """Chains start from the variance's tabulated marginal, so that both peaks get a share."""
-        grid, shares = self.tabulated(512)
+    def sampler(self) -> NormalSampler:
+        """The variance comes from its marginal, so both peaks get their share if there are two."""
+        grid, shares = self.tabulated(alias.CELLS)
         typical = np.sum(shares * grid, axis=1, keepdims=True)
         means, rest = (part[:, 0].T for part in items_last(self).coordinates(np.exp(typical.T)))
+        parts = rest, 1 - rest, means * np.sqrt(rest)
+        precisions = alias.Alias.of(np.exp(typical - grid), shares)
+        variance = Variance(precisions, *(part.astype(np.float32) for part in parts))
         if self.basis.ndim == 2:
-            centre, scale, mixing = self.basis * means, self.basis * np.sqrt(rest), None
+            centre, factor = self.basis * means, self.basis * np.sqrt(rest)
         else:
             centre, factor = (
                 (self.basis @ means[..., None])[..., 0],
                 self.basis * rest[:, None] ** 0.5,
             )
-            scale = np.linalg.norm(factor, axis=2)
-            mixing = (factor / scale[..., None]).astype(np.float32)
-        gibbs = normal_gibbs.Gibbs.of(
-            1 - rest,
-            -self.target * np.sqrt(rest),
-            np.exp(-typical[:, 0]),
-            self.df,
-            grid - typical,
-            shares,
-        )
-        return NormalChains(self.prior_mean + centre, scale, mixing, gibbs)
-
-
-class NormalChains(NamedTuple):
-    """The Gibbs sampler, in float32 and relative to the posterior at a typical variance."""
-
-    centre: Any
-    scale: Any
-    mixing: Any
-    gibbs: normal_gibbs.Gibbs
-
-    @property
-    def work(self) -> float:
-        return max(self.centre.shape[-1] / 4, 1.0)
-
-    def start(self, key: Array, chains: int) -> Start:
-        return Start(self.gibbs.start(key, chains), True, self.gibbs.autocorrelation_time())
-
-    def step(self, key: Array, state: Array, chains: int) -> tuple[Array, Deviations, bool]:
-        deviations, state = self.gibbs.sweep(key, state)
-        return state, Deviations(self.centre, self.scale, mix(self.mixing, deviations)), True
+        return NormalSampler.of(self.prior_mean + centre, factor, variance)
 
 
 class MixedNormalFamily(NamedTuple):

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxenc.arrays import library_of
-from jaxenc.batch import take
+from jaxenc.arrays import Array, library_of
+from jaxenc.batch import items_last, take
 from jaxenc.distributions.base import Conditional, Start
 from jaxenc.distributions.families import Layout, Projection, indices_of
 from jaxenc.distributions.gaussian import Gaussian
@@ -70,13 +69,17 @@ class SeparateVariances(NamedTuple):
         shift = variance * target.sum(axis=1, keepdims=True) / (1 + target.shape[1] * variance)
         return self.groups._replace(target=target - shift)
 
-    def given(self, nuisance: Array) -> Conditional:
-        groups, shift = self.groups, self.level * nuisance[-1]
+    def given(self, nuisance: Array, matrix: Array | None = None) -> Conditional:
+        """The groups are a batch, with its items on the last axis."""
+        groups, level = items_last(self.groups), nuisance[:, -1:]
+        shift, log_variances = self.level * level, nuisance[None, :, :-1]
         shifted = groups._replace(
-            prior_mean=groups.prior_mean + groups.basis * shift, target=groups.target - shift
+            weight=groups.weight[:, None], target=groups.target[:, None] - shift
         )
-        log_density, mean, factor = jax.vmap(NormalPosterior.given)(shifted, nuisance[:-1, None])
-        return Conditional(log_density.sum() - nuisance[-1] ** 2 / 2, mean[:, 0], factor[:, 0])
+        (means,), (rest,) = shifted.coordinates(library_of(nuisance).exp(log_variances))
+        log_density = shifted.log_density(log_variances)[0].sum(axis=1) - level[:, 0] ** 2 / 2
+        mean = groups.prior_mean + groups.basis * (shift + means[0])
+        return Conditional(log_density, mean, groups.basis * rest[0] ** 0.5).times(matrix)
 
     def family(self, variables: Sequence[Variable]) -> "StudentFamily | None":
         if (index := indices_of(variables)) is None or self.level.any():
@@ -91,7 +94,7 @@ class SeparateVariances(NamedTuple):
         sweep = lambda key, state: self.step(key, state, chains)[0]  # noqa: E731
         return Start(*warm_up(key, sweep, lambda state: jnp.log(state[0]), state))
 
-    def step(self, key: Array, state: Any, chains: int) -> tuple[Any, Deviations, bool]:
+    def step(self, key: Array, state: Any, chains: int) -> tuple[Any, Deviations]:
         """The level with the means integrated out, the means, and then the variances."""
         prior_mean, basis, weight, target, df = self.groups
         variance, _ = state
@@ -109,7 +112,7 @@ class SeparateVariances(NamedTuple):
         )
         variance = jnp.where(accepted, (1 + weight * errors**2) / (2 * gamma), variance)
         vectors = Deviations((prior_mean + basis * target)[:, 0], basis[:, 0], errors)
-        return (variance, level), vectors, True
+        return (variance, level), vectors
 
 
 class StudentDensity(NamedTuple):
@@ -147,7 +150,7 @@ class StudentFamily(NamedTuple):
         log_total, error = log_trapezoid(apart.marginal(4 * nodes, reach)[1])
         unit = basis[0, 0] / xp.sqrt(1 + weight[0, 0] * df[0, 0])
         basis, prior_mean = basis / unit, (prior_mean - prior_mean[0] - basis[0] * target[0]) / unit
-        log_scale = xp.lgamma(df / 2) + df / 2 * np.log(2) - log_total[:, None]
+        log_scale = xp.gammaln(df / 2) + df / 2 * np.log(2) - log_total[:, None]
         log_scale -= xp.log(np.sqrt(2 * np.pi) * basis)
         estimate, widths = prior_mean + basis * target, basis / xp.sqrt(1 + weight * df)
         density = StudentDensity(prior_mean, basis**-2, estimate, weight / basis**2, df, log_scale)

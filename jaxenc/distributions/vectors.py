@@ -1,14 +1,12 @@
 """Real parameter vectors, held as float32 deviations from a float64 centre."""
 
+import operator
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
-
+from jaxenc.arrays import Array, library_of
 from jaxenc.hypotheses.kernel import evaluate
 from jaxenc.hypotheses.region import Constraint, is_linear
-
-UNROLL_LIMIT = 8
+from jaxenc.sampling.variates import Rows
 
 
 class Deviations(NamedTuple):
@@ -16,7 +14,7 @@ class Deviations(NamedTuple):
 
     centre: Array  # (parameters,)
     scale: Array  # (parameters,)
-    deviations: Array | tuple[Array, ...]  # (parameters, chains), or a row for each parameter
+    deviations: Rows
 
     def margin(self, constraint: Constraint) -> Array:
         form = constraint.form
@@ -28,29 +26,24 @@ class Deviations(NamedTuple):
         at_centre = evaluate(form, lambda parameter: self.centre[parameter.index])
         margin = (at_centre / unit).astype(dtype)
         for index, weight in terms:
-            margin += (weight * self.scale[index] / unit).astype(dtype) * self.deviations[index]
+            margin = (
+                margin + (weight * self.scale[index] / unit).astype(dtype) * self.deviations[index]
+            )
         return margin
 
     def values(self) -> Array:
-        return self.centre[:, None] + self.scale[:, None] * jnp.asarray(self.deviations)
+        return self.centre[:, None] + self.scale[:, None] * library_of(self.deviations[0]).asarray(
+            self.deviations
+        )
 
     def _row(self, index: int) -> Array:
-        return self.centre[index] + self.scale[index] * self.deviations[index].astype(jnp.float64)
+        return self.centre[index] + self.scale[index] * self.deviations[index].astype(float)
 
 
-def mix(matrix: Array | None, rows: Array) -> Array:
-    """`matrix @ rows`; None is the identity. Small products are spelt out, so that they fuse."""
+def mix(matrix: Array | None, rows: Rows) -> Rows:
+    """`matrix @ rows`, where None is the identity."""
     if matrix is None:
         return rows
-    if len(matrix) > UNROLL_LIMIT:
-        return jnp.matmul(matrix, rows, precision="highest")
-    return sum(column[:, None] * row for column, row in zip(matrix.T, rows, strict=True))  # type: ignore[return-value]
-
-
-def times(factor: Array, columns: Array) -> Array:
-    """`factor @ columns`, where a vector stands for a diagonal matrix."""
-    return factor[:, None] * columns if factor.ndim == 1 else factor @ columns
-
-
-def deviations_of(factor: Array) -> Array:
-    return jnp.abs(factor) if factor.ndim == 1 else jnp.linalg.norm(factor, axis=1)
+    if isinstance(rows, tuple):
+        return tuple(sum(map(operator.mul, weights, rows)) for weights in matrix)
+    return library_of(rows).matmul(matrix, rows)

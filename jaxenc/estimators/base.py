@@ -5,17 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntFlag
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jaxenc.estimators.uncertain import Floats, Uncertain, log_one_minus, log_sum
+from jaxenc.arrays import Floats
+from jaxenc.estimators.uncertain import Uncertain, log_one_minus, log_sum
 from jaxenc.hypotheses.region import Constraint, Region
 
 
-class Flag(IntFlag):
-    """What a reader must know of a log mass. One that is both kinds of bound says nothing."""
+class Flag:
+    """What a reader must know of a log mass. One that is both kinds of bound says nothing.
+
+    These are plain bits, as NumPy is slow to take in an enum.
+    """
 
     UPPER_BOUND = 1
     LOWER_BOUND = 2
@@ -43,9 +47,15 @@ class Goal:
 
     precision: float  # the standard error of a log mass
     max_draws: int  # for each item; dearer estimators count their work in plain draws
-    seed: tuple[int, ...]  # entropy for `variates.keys`; extend it for a separate stream
+    seed: tuple[int, ...]  # entropy for `variates.generator`; extend it for a separate stream
     draws: int | None = None
     progress: Callable[[float], None] = lambda share_done: None
+    complements: bool = False  # without them, a complement is only as good as 1 - mass is
+
+    def for_complements(self) -> Goal:
+        """No model probability rests on one, so it gets twice the error and a tenth of the work."""
+        budget = self.max_draws // 10 + 1 if self.complements else 0
+        return replace(self.with_stream(1), precision=2 * self.precision, max_draws=budget)
 
     def with_stream(self, number: int) -> Goal:
         return replace(self, seed=(*self.seed, number))
@@ -121,12 +131,15 @@ class Mass:
 
 def sum_of(masses: Sequence[Mass]) -> Mass:
     """The mass of a union of disjoint regions."""
-    return _combine(log_sum([mass.log for mass in masses]), masses)
+    return (
+        masses[0] if len(masses) == 1 else _combine(log_sum([mass.log for mass in masses]), masses)
+    )
 
 
 def product_of(masses: Sequence[Mass]) -> Mass:
     """The mass of an intersection of independent regions."""
-    return _combine(sum((mass.log for mass in masses[1:]), masses[0].log), masses)
+    first, *others = masses
+    return _combine(sum((mass.log for mass in others), first.log), masses) if others else first
 
 
 def _combine(log: Uncertain, masses: Sequence[Mass]) -> Mass:
@@ -138,9 +151,13 @@ def _combine(log: Uncertain, masses: Sequence[Mass]) -> Mass:
     )
 
 
-@runtime_checkable
+class Measured(NamedTuple):
+    mass: Mass
+    complement: Mass | None  # None with equalities, or if nothing lies outside
+
+
 class SelfMeasuring(Protocol):
     """A distribution that only it knows how to measure, such as a fixed set of draws."""
 
-    def measure(self, events: Sequence[Event], goal: Goal) -> list[Mass]:
-        """Host: a mass for each event. The events include the complements that are wanted."""
+    def measure(self, events: Sequence[Event], goal: Goal) -> list[Measured]:
+        """Host: each event's mass, and that of its complement."""

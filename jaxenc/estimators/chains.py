@@ -1,109 +1,72 @@
-"""Running a sampler's chains: how many, how they start, and their vectors."""
+"""Warmed-up Markov chains, which hand over their draws in blocks.
 
-import math
-import os
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+The chains are slow to compile. Kept apart from the regions, they compile once for all hypotheses.
+"""
+
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpy.typing import NDArray
 
 from jaxenc.batch import map_items, size_of
-from jaxenc.distributions.base import Sampler, Start, sampler_of
-from jaxenc.errors import ConvergenceError
-from jaxenc.hypotheses.kernel import inside
-from jaxenc.hypotheses.region import EVERYTHING, Region
+from jaxenc.distributions.base import Markov, Start
+from jaxenc.distributions.vectors import Deviations
+from jaxenc.estimators.teams import GROUPS, device_width, side_by_side, work_of
 from jaxenc.sampling import variates
+from jaxenc.sampling.numerics import power_of_two_within
 
-GROUPS = 128  # independent groups of chains, whose spread gives the standard error
-MOST_TRIES = 200  # draws for each one kept
-NOT_CONVERGED = (
-    "The chains did not come to agree during warm-up, so their draws cannot be trusted. The data "
-    "may say too little about some variances: simplify the model, or give those a firmer prior."
-)
+MOST_CHAINS = 2**14  # in a team
+BLOCK_WORK = 2**18  # in plain draws
 
 
-def work_of(distribution: Any) -> float:
-    """The cost of a draw, in plain draws: those of a four-group ANOVA."""
-    return getattr(distribution, "work", 1.0)
+class Block(NamedTuple):
+    """A `Sampler` for one use. Its draws run through all the chains, one step after another."""
+
+    vectors: Deviations
+
+    def draw(self, key: variates.Key, chains: int) -> tuple[Deviations, bool]:
+        return self.vectors, True
 
 
-def chains_for(batch: Sampler) -> tuple[int, int]:
-    """How many teams of chains to run side by side, and the chains that each item has in a team.
+class Chains:
+    """A `Source` of draws."""
 
-    A GPU takes one huge team. On a CPU each runs on a thread, and is small enough for its cache.
-    Neither number depends on the cores, so the draws do not either.
-    """
-    on_cpu = jax.default_backend() == "cpu"
-    team, full = (2**13, 2**15) if on_cpu else (2**22, 2**22)
-    wanted = getattr(batch, "most_chains", full / work_of(batch)) / size_of(batch)
-    total = 2 ** round(np.log2(np.clip(wanted, GROUPS, full)))
-    chains = min(team, max(total // 2, GROUPS)) if on_cpu else total
-    return total // chains, chains
+    def __init__(self, batch: Markov, rng: np.random.Generator) -> None:
+        self._batch, self._rng, width = batch, rng, device_width() / size_of(batch)
+        total = 2 ** round(np.log2(max(min(batch.most_chains, 2 * MOST_CHAINS) * width, GROUPS)))
+        teams = 2 if total > GROUPS and device_width() == 1 else 1
+        self._chains = total // teams
+        self._steps = power_of_two_within(BLOCK_WORK * width / (work_of(batch) * self._chains))
+        start = partial(_start, batch, chains=self._chains)
+        self._states, agreed, times = zip(*side_by_side(start, self._keys(teams)), strict=True)
+        self.converged, self.autocorrelation_time = np.all(agreed, axis=0), np.max(times, axis=0)
 
+    def next(self, draws: float, compiled: bool) -> tuple[list[Block], int, int]:
+        advance = partial(_advance, self._batch, steps=self._steps, chains=self._chains)
+        moved = side_by_side(advance, self._keys(len(self._states)), self._states)
+        self._states, blocks = zip(*moved, strict=True)
+        return list(blocks), self._steps * self._chains, 1
 
-def side_by_side(function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
-    """`map` on threads, each of which inherits the caller's JAX settings."""
-    device = jax.default_device.value
-
-    def call(*parts: Any) -> Any:
-        with jax.enable_x64(True), jax.default_device(device):
-            return jax.block_until_ready(function(*parts))
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(call, *arguments))
-
-
-def start_chains(batch: Sampler, keys: NDArray, chains: int) -> tuple[Any, NDArray, NDArray]:
-    state, converged, autocorrelation_time = _start(batch, keys, chains)
-    return state, np.asarray(converged), np.asarray(autocorrelation_time)
-
-
-def draw(
-    single: Sampler, n: int, seed: tuple[int, ...], region: Region = EVERYTHING
-) -> NDArray[np.float64]:
-    """(n, parameters) vectors from a batch of one; consecutive rows come from different chains.
-
-    There are fewer if the region is too rare for rejection.
-    """
-    single = sampler_of(single)
-    keys, chains = variates.keys(seed, 1), math.prod(chains_for(single))
-    state, converged, _ = start_chains(single, keys, chains)
-    if not converged.all():
-        raise ConvergenceError(NOT_CONVERGED)
-    parts: list[NDArray] = []
-    tries = MOST_TRIES * n // chains + 4
-    while n > 0 and len(parts) < tries:
-        state, values, valid = _step(single, keys, state, len(parts) + 1, region, chains)
-        parts.append(np.asarray(values)[0].T[np.asarray(valid)[0]][:n])
-        n -= len(parts[-1])
-    return np.concatenate(parts)
+    def _keys(self, teams: int) -> list[np.ndarray]:
+        return [variates.fresh_keys(self._rng, size_of(self._batch)) for _ in range(teams)]
 
 
 @partial(jax.jit, static_argnames="chains")
-def _start(batch: Sampler, keys: Array, chains: int) -> Start:
-    def start(distribution: Sampler, words: Array) -> Start:
-        return distribution.start(jax.random.fold_in(variates.as_key(words), 0), chains)
-
-    return map_items(start, batch, keys)
+def _start(batch: Markov, keys: Array, chains: int) -> Start:
+    return map_items(lambda one, words: one.start(variates.as_key(words), chains), batch, keys)
 
 
-@partial(jax.jit, static_argnames=("region", "chains"))
-def _step(
-    batch: Sampler, keys: Array, state: Any, step: int, region: Region, chains: int
-) -> tuple[Any, ...]:
-    def advance(distribution: Sampler, words: Array, state: Any) -> tuple[Any, ...]:
-        key = jax.random.fold_in(variates.as_key(words), step)
-        state, vectors, valid = distribution.step(key, state, chains)
-        return (
-            state,
-            vectors.values(),
-            jnp.broadcast_to(valid & inside(region, vectors.margin), chains),
-        )
+@partial(jax.jit, static_argnames=("steps", "chains"))
+def _advance(batch: Markov, keys: Array, state: Any, steps: int, chains: int) -> tuple[Any, Block]:
+    def advance(distribution: Markov, words: Array, state: Any) -> tuple[Any, Block]:
+        def step(state: Any, key: Array) -> tuple[Any, Deviations]:
+            return distribution.step(key, state, chains)
+
+        step_keys = jax.random.split(variates.as_key(words), steps)
+        state, each = jax.lax.scan(step, state, step_keys)
+        rows = each.deviations.swapaxes(0, 1).reshape(-1, steps * chains)
+        return state, Block(Deviations(each.centre[0], each.scale[0], rows))
 
     return map_items(advance, batch, keys, state)

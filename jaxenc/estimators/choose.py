@@ -2,15 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from jaxenc.batch import size_of, take
-from jaxenc.distributions.base import ConditionallyNormal
+from jaxenc.distributions.base import ConditionallyNormal, offers
 from jaxenc.errors import InputError
-from jaxenc.estimators.base import Event, Flag, Goal, Mass, SelfMeasuring, product_of
-from jaxenc.estimators.count import count
+from jaxenc.estimators.base import (
+    Event,
+    Flag,
+    Goal,
+    Mass,
+    Measured,
+    SelfMeasuring,
+    product_of,
+)
+from jaxenc.estimators.count import Worth, count
 from jaxenc.estimators.integrate import Integrator, independent_factors
 from jaxenc.estimators.latent import as_transformed
 from jaxenc.estimators.splitting.estimate import split
@@ -18,46 +26,30 @@ from jaxenc.hypotheses.feasibility import is_empty
 from jaxenc.hypotheses.region import EVERYTHING, complement
 
 HOPELESS = 0.1  # an integral with a larger error than this is tried again by drawing
-COMPLEMENT_BUDGET = 0.1  # of `max_draws`, since no model probability rests on a complement
 
 
-class Measured(NamedTuple):
-    mass: Mass
-    complement: Mass | None  # None with equalities, or if nothing lies outside
-
-
-def measure(
-    distribution: Any, events: Sequence[Event], method: str, goal: Goal, complements: bool
-) -> list[Measured]:
-    """Each event's mass. Without `complements`, theirs are only as good as 1 - mass is."""
-    outsides = {event: Event(complement(event.region)) for event in events if _has_outside(event)}
-    proper = [event for event in dict.fromkeys(events) if event.equalities or event in outsides]
-    if isinstance(distribution, SelfMeasuring):
-        wanted = proper + (list(outsides.values()) if complements else [])
-        masses = dict(zip(wanted, distribution.measure(wanted, goal), strict=True))
+def measure(distribution: Any, events: Sequence[Event], method: str, goal: Goal) -> list[Measured]:
+    """Each event's mass, and that of its complement."""
+    proper = [
+        event
+        for event in dict.fromkeys(events)
+        if event.equalities or not is_empty(complement(event.region))
+    ]
+    if offers(distribution, SelfMeasuring):
+        found = distribution.measure(proper, goal) if proper else []
     else:
-        estimate = _count_only if method == "count" else _best
-        masses = dict(zip(proper, estimate(distribution, proper, goal, complements), strict=True))
-
-    measured = {}
-    for event in proper:
-        mass, outside = masses[event], None
-        if event in outsides and complements and isinstance(distribution, SelfMeasuring):
-            outside = masses[outsides[event]]
-        elif event in outsides and complements and method == "auto":
-            mass, outside = _both_sides(distribution, outsides[event], mass, goal)
-        elif event in outsides:
-            outside = mass.complement()
-        measured[event] = Measured(mass, outside)
+        masses = (_count_only if method == "count" else _best)(distribution, proper, goal)
+        directly = goal.complements and method == "auto"
+        found = [
+            _with_complement(distribution, event, mass, goal if directly else None)
+            for event, mass in zip(proper, masses, strict=True)
+        ]
+    measured = dict(zip(proper, found, strict=True))
     certain = Measured(Mass.exact(np.zeros(size_of(distribution))), None)
     return [measured.get(event, certain) for event in events]
 
 
-def _has_outside(event: Event) -> bool:
-    return not event.equalities and not is_empty(complement(event.region))
-
-
-def _count_only(distribution: Any, events: list[Event], goal: Goal, _: bool) -> list[Mass]:
+def _count_only(distribution: Any, events: list[Event], goal: Goal) -> list[Mass]:
     for event in events:
         if event.equalities:
             raise InputError(
@@ -67,7 +59,7 @@ def _count_only(distribution: Any, events: list[Event], goal: Goal, _: bool) -> 
     return count(distribution, [event.region for event in events], goal) if events else []
 
 
-def _best(distribution: Any, events: list[Event], goal: Goal, both_sides: bool) -> list[Mass]:
+def _best(distribution: Any, events: list[Event], goal: Goal) -> list[Mass]:
     integrator = Integrator(distribution, goal)
     masses = {event: integrator.mass(event) for event in events}
     factors = {
@@ -83,8 +75,8 @@ def _best(distribution: Any, events: list[Event], goal: Goal, both_sides: bool) 
     left = [e for e, mass in masses.items() if not mass and len(factors.get(e, [e])) == 1]
     countable = [event for event in left if not event.equalities]
     if countable:
-        regions, worth = [event.region for event in countable], goal.max_draws / 4
-        counted = count(distribution, regions, shared, worth=worth, both_sides=both_sides)
+        worth = Worth(goal.max_draws / 4, goal.for_complements().max_draws / 5)
+        counted = count(distribution, [event.region for event in countable], shared, worth)
         masses |= zip(countable, counted, strict=True)
 
     done: dict[Event, Mass] = {}
@@ -107,7 +99,7 @@ def _split_if_short(
     distribution = take(integrator.distribution, items)
     if not event.equalities:
         estimate = split(as_transformed(distribution, only=event.region), event.region, goal)
-    elif isinstance(distribution, ConditionallyNormal):
+    elif offers(distribution, ConditionallyNormal):
         density = integrator.for_items(items).mass(Event(EVERYTHING, event.equalities))
         share = split(
             as_transformed(distribution, event.equalities, event.region), event.region, goal
@@ -124,19 +116,24 @@ def _split_if_short(
     return estimate if mass is None else mass.improved(items, estimate)
 
 
-def _both_sides(distribution: Any, outside: Event, mass: Mass, goal: Goal) -> tuple[Mass, Mass]:
-    """Where a mass is near 1, its complement is measured directly, and corrects the mass too."""
-    rest = mass.complement()
-    tolerance = HOPELESS if goal.draws else 2 * goal.precision
+def _with_complement(distribution: Any, event: Event, mass: Mass, goal: Goal | None) -> Measured:
+    """With a goal, a complement near 0 is measured directly, and corrects the mass too."""
+    rest = None if event.equalities else mass.complement()
+    if rest is None or goal is None:
+        return Measured(mass, rest)
+    goal = goal.for_complements()
+    tolerance = HOPELESS if goal.draws else goal.precision
     items = np.flatnonzero(rest.falls_short(tolerance) & (mass.log.value > np.log(0.5)))
     if not len(items):
-        return mass, rest
-    goal = replace(goal.with_stream(1), max_draws=int(COMPLEMENT_BUDGET * goal.max_draws) + 1)
-    integrator = Integrator(take(distribution, items), goal)
+        return Measured(mass, rest)
+    outside, integrator = (
+        Event(complement(event.region)),
+        Integrator(take(distribution, items), goal),
+    )
     direct = integrator.mass(outside)
     direct = _split_if_short(integrator, outside, direct, HOPELESS, goal)
     better = rest.improved(items, direct)
     changed = np.flatnonzero(better.log.value != rest.log.value)
     corrected = better.complement()
     corrected = replace(corrected, methods=mass.methods, draws=mass.draws)
-    return mass.replace_items(changed, corrected.of_items(changed)), better
+    return Measured(mass.replace_items(changed, corrected.of_items(changed)), better)

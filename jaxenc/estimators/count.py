@@ -2,60 +2,61 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from numpy.typing import ArrayLike, NDArray
 
+from jaxenc.arrays import Array, library_of, run
 from jaxenc.batch import map_items, size_of, take
-from jaxenc.distributions.base import Narrowable, Sampler, sampler_of
+from jaxenc.distributions.base import Narrowable, Sampler, needs_compiling, offers
 from jaxenc.estimators.base import Flag, Goal, Mass, Method
-from jaxenc.estimators.chains import GROUPS, chains_for, side_by_side, start_chains, work_of
+from jaxenc.estimators.sources import Source, source_of
+from jaxenc.estimators.teams import GROUPS, side_by_side, work_of
 from jaxenc.estimators.uncertain import Uncertain
 from jaxenc.hypotheses.kernel import inside
 from jaxenc.hypotheses.region import Region
 from jaxenc.sampling import variates
 
 LANES = 8
-WORK_PER_CALL = {"cpu": 2**23}  # a fraction of a second, for Ctrl-C; int32 counts cannot overflow
+# The plain draws beyond which a count is compiled. To reach a precision, that is where compiling
+# first pays. A fixed number of draws is more often asked for again, so there it pays sooner.
+OPEN_WORK, FIXED_WORK = 2**24, 2**21
 MOST_EMPTY_CALLS = 20  # before a sampler that gives no valid draw has failed
 MOST_KERNELS = 4  # each takes as long to compile as a few million draws
 Counts = NDArray[np.int64]
 
 
-def count(
-    distribution: Sampler,
-    regions: Sequence[Region],
-    goal: Goal,
-    *,
-    worth: float = np.inf,
-    both_sides: bool = False,
-) -> list[Mass]:
-    """Count all the regions on the same draws, until each has met the goal.
+class Worth(NamedTuple):
+    """The most plain draws to spend. What needs more is left for another estimator."""
 
-    A mass that would need more than `worth` plain draws is left as it stands, for another
-    estimator. With `both_sides`, complements are to reach the precision too.
-    """
-    if isinstance(distribution, Narrowable):
+    mass: float
+    complement: float
+
+
+ANY_MASS = Worth(np.inf, 0)
+
+
+def count(
+    distribution: Any, regions: Sequence[Region], goal: Goal, worth: Worth = ANY_MASS
+) -> list[Mass]:
+    """Count all the regions on the same draws, until each has met the goal."""
+    if offers(distribution, Narrowable):
         if _are_cheaper_apart(distribution, regions):
-            options: dict[str, Any] = {"worth": worth, "both_sides": both_sides}
             goals = map(goal.with_stream, range(len(regions)))
             return [
-                count(distribution, [r], g, **options)[0]
-                for r, g in zip(regions, goals, strict=True)
+                count(distribution, [r], g, worth)[0] for r, g in zip(regions, goals, strict=True)
             ]
         distribution = distribution.narrow(regions)
-    distribution, size = sampler_of(distribution), size_of(distribution)
-    lanes = 1 if size == 1 else LANES
+    size = size_of(distribution)
+    lanes = 1 if size < LANES else LANES
     tallies = []
     for first in range(0, size, lanes):
         items = np.minimum(np.arange(first, first + lanes), size - 1)
         batch, own = take(distribution, items), goal.with_stream(first)
-        tallies.append(_tally(batch, tuple(regions), own, worth, both_sides))
+        tallies.append(_tally(batch, tuple(regions), own, worth))
     hits, draws, times, converged = (
         np.concatenate(part)[:size] for part in zip(*tallies, strict=True)
     )
@@ -91,94 +92,77 @@ def mass_of_hits(
     no_hit, no_miss = found == 0, found == total
     value = np.where(no_miss, log_clear, np.log(np.where(no_hit, unseen, share)))
     bound = Uncertain.with_error(np.zeros_like(value), no_hit + no_miss * unseen / (1 - unseen))
-    flags = flags | no_hit * int(Flag.UPPER_BOUND) | no_miss * int(Flag.LOWER_BOUND)
+    flags = flags | no_hit * Flag.UPPER_BOUND | no_miss * Flag.LOWER_BOUND
     return Mass.of(Uncertain(value, {source: loadings}) + bound, Method.COUNT, total, flags)
 
 
 def _tally(
-    batch: Sampler,
-    regions: tuple[Region, ...],
-    goal: Goal,
-    worth: float,
-    both_sides: bool,
+    batch: Any, regions: tuple[Region, ...], goal: Goal, worth: Worth
 ) -> tuple[Counts, Counts, NDArray, NDArray]:
     """Hits (items, regions, groups), valid draws (items, groups), and how the chains started."""
-    work, (teams, chains) = work_of(batch), chains_for(batch)
-    keys = variates.keys(goal.seed, teams * size_of(batch)).reshape(teams, -1, 2)
-    states, agreed, times = zip(
-        *side_by_side(partial(start_chains, batch, chains=chains), keys), strict=True
-    )
-    usable = np.all(agreed, axis=0)
+    work, rng = work_of(batch), variates.generator(goal.seed)
+    source, support = source_of(batch, rng)
+    usable = source.converged.copy()
     counts = np.zeros((len(usable), len(regions) + 1, GROUPS), np.int64)
     budget = goal.draws or max(goal.max_draws / work, 2)
-    wanted = goal.draws or min(max(2 / goal.precision**2, 16 * GROUPS), budget)
-    most_steps = WORK_PER_CALL.get(jax.default_backend(), 2**31) / (chains * len(usable) * work)
-    done = call = 0
+    needed = wanted = goal.draws or min(max(2 / goal.precision**2, 16 * GROUPS), budget)
+    compiled, done, tried = len(usable) > 1 or needs_compiling(batch), 0, 0
     while done < wanted and usable.any():
-        steps = math.ceil(min((wanted - done) / (teams * chains), most_steps))
-        active = math.ceil((wanted - done) / steps) - chains * np.arange(teams)
-        call += 1
-        advance = partial(_advance, batch, call=call, steps=steps, regions=regions, chains=chains)
-        states, new = zip(*side_by_side(advance, keys, states, active), strict=True)
-        counts += np.sum(new, axis=0)
-        valid = counts[:, -1].sum(axis=1)
-        usable &= (valid > 0) | (call < MOST_EMPTY_CALLS)
+        compiled |= min(needed, budget) * work > (FIXED_WORK if goal.draws else OPEN_WORK)
+        counts += _count_some(source, (*regions, support), wanted - done, compiled, rng)
+        valid, tried = counts[:, -1].sum(axis=1), tried + 1
+        usable &= (valid > 0) | (tried < MOST_EMPTY_CALLS)
         done = valid[usable].min(initial=2**62)
         if goal.draws is None and done >= wanted and usable.any():
-            needed = _draws_needed(counts[usable], goal.precision, both_sides)
-            needed = needed[needed * work <= worth].max(initial=0)
+            each = _draws_needed(counts[usable], goal)
+            needed = each[each * work <= np.reshape(worth, (2, 1, 1))].max(initial=0)
             wanted = min(1.05 * needed, 16 * done, budget) if needed > done else done
         goal.progress(min(done / wanted, 1.0))
     counts[~usable, -1, 0] += 1  # so that failed items divide by something
-    return counts[:, :-1], counts[:, -1], np.max(times, axis=0), usable
+    return counts[:, :-1], counts[:, -1], source.autocorrelation_time, usable
 
 
-def _draws_needed(counts: Counts, precision: float, both_sides: bool) -> NDArray:
-    """The draws that each mass would take, supposing one hit where there is none yet."""
+def _count_some(
+    source: Source, regions: tuple[Region, ...], draws: float, compiled: bool, rng: Any
+) -> Counts:
+    """One call for each team, with up to these many draws in all."""
+    samplers, chains, most_steps = source.next(draws, compiled)
+    steps = min(math.ceil(draws / (len(samplers) * chains)), most_steps)
+    active = [math.ceil(draws / steps) - chains * team for team in range(len(samplers))]
+    keys = [variates.fresh_keys(rng, size_of(sampler), compiled) for sampler in samplers]
+    kernel = partial(run, _count, compiled, steps=steps, regions=regions, chains=chains)
+    return np.sum(side_by_side(kernel, samplers, keys, active), axis=0)
+
+
+def _draws_needed(counts: Counts, goal: Goal) -> NDArray:
+    """The draws that each mass and its complement would take, supposing a hit if there is none."""
     hits, draws = counts[:, :-1], counts[:, -1:]
     found, total = hits.sum(axis=2), draws.sum(axis=2)
     variance = np.square(hits - (found / total)[..., None] * draws).sum(axis=2)
     variance = np.maximum(variance * GROUPS / (GROUPS - 1), 1)
-    sides = np.stack([found, total - found] if both_sides else [found])
-    return total * variance / (np.maximum(sides, 1) * precision) ** 2
+    precisions = np.reshape([goal.precision, goal.for_complements().precision], (2, 1, 1))
+    return total * variance / (np.maximum([found, total - found], 1) * precisions) ** 2
 
 
 @partial(jax.jit, static_argnames=("regions", "chains"))
-def _advance(
-    batch: Sampler,
-    keys: Array,
-    state: Any,
-    active: int,
-    call: int,
-    steps: int,
-    regions: tuple[Region, ...],
-    chains: int,
-) -> tuple[Any, Array]:
-    """Draw, check and count in one loop. Only the first `active` chains are counted."""
+def _count(
+    batch: Sampler, keys: Array, active: int, steps: int, regions: tuple[Region, ...], chains: int
+) -> Array:
+    """Draw, check and count in one loop. Only the first `active` chains are counted.
 
-    def advance(distribution: Sampler, words: Array, state: Any) -> tuple[Any, Array]:
-        key = jax.random.fold_in(variates.as_key(words), call)
+    A draw is valid only inside the last region.
+    """
+    xp = library_of(keys)
 
-        def sweep(step: Array, carry: tuple[Any, Array]) -> tuple[Any, Array]:
-            state, counts = carry
-            state, vectors, valid = distribution.step(jax.random.fold_in(key, step), state, chains)
-            found = [inside(region, vectors.margin) & valid for region in regions] + [valid]
-            return state, counts + _as_rows(found, chains)
+    def count_one(sampler: Sampler, words: Array) -> Array:
+        def step(number: Array, counts: Array) -> Array:
+            vectors, valid = sampler.draw(variates.fold_in(variates.as_key(words), number), chains)
+            margin = cache(vectors.margin)
+            found = [inside(region, margin) for region in regions]
+            return counts + xp.stack_flags([flag & found[-1] & valid for flag in found], chains)
 
-        zeros = jnp.zeros((len(regions) + 1, chains), jnp.int32)
-        state, counts = jax.lax.fori_loop(0, steps, sweep, (state, zeros))
-        counted = counts * (jnp.arange(chains) < active)
-        return state, counted.reshape(len(counts), -1, GROUPS).sum(axis=1)
+        counts = xp.fori_loop(0, steps, step, xp.zeros((len(regions), chains), np.int32))
+        counted = counts * (xp.arange(chains) < active)
+        return counted.reshape(len(counts), -1, GROUPS).sum(axis=1)
 
-    return map_items(advance, batch, keys, state)
-
-
-def _as_rows(flags: list[Any], chains: int) -> Array:
-    """Flags stacked by way of the bits of a word, so that one pass over the vectors sets 31."""
-    rows = []
-    for first in range(0, len(flags), 31):
-        some = flags[first : first + 31]
-        bits = [jnp.where(flag, np.int32(1 << i), np.int32(0)) for i, flag in enumerate(some)]
-        word = variates.kept(sum(bits, jnp.zeros(chains, jnp.int32)))
-        rows.append(word >> np.arange(len(some), dtype=np.int32)[:, None] & 1)
-    return jnp.concatenate(rows)
+    return map_items(count_one, batch, keys)

@@ -3,20 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from jaxenc.arrays import Floats
 from jaxenc.errors import InputError
-from jaxenc.estimators.base import Event, Goal, Mass
+from jaxenc.estimators.base import Event, Goal, Mass, Measured
 from jaxenc.estimators.count import mass_of_hits
-from jaxenc.estimators.uncertain import Floats, Uncertain
+from jaxenc.estimators.uncertain import Uncertain
 from jaxenc.hypotheses.kernel import depth, evaluate
-from jaxenc.hypotheses.region import Region, constraints_of, leaves_of
+from jaxenc.hypotheses.region import Constraint, Region, constraints_of, leaves_of
 
 Columns = Mapping[int, Floats]  # (chains, draws) for some of the parameters, by their index
 
@@ -30,8 +27,8 @@ class Drawn(ABC):
     def __len__(self) -> int:
         return 1
 
-    def measure(self, events: Sequence[Event], goal: Goal) -> list[Mass]:
-        return self.count(regions_of(events), goal) if events else []
+    def measure(self, events: Sequence[Event], goal: Goal) -> list[Measured]:
+        return [Measured(mass, mass.complement()) for mass in self.count(regions_of(events), goal)]
 
     @abstractmethod
     def count(self, regions: tuple[Region, ...], goal: Goal) -> list[Mass]: ...
@@ -73,7 +70,13 @@ def indices_in(regions: Sequence[Region]) -> list[int]:
 
 def depths(columns: Columns, regions: tuple[Region, ...]) -> Floats:
     """How far inside each region each draw lies. Refuses regions that leave draws undecided."""
-    found = np.asarray(_depths(dict(columns), regions))
+    known: dict = {}
+
+    def margin(constraint: Constraint) -> Any:
+        return evaluate(constraint.form, lambda parameter: columns[parameter.index], known)
+
+    with np.errstate(all="ignore"):
+        found = np.stack([depth(region, margin) for region in regions])
     for region, values in zip(regions, found, strict=True):
         undecided = np.mean(~(np.abs(values) > 0))
         if undecided > max(MOST_TIES, 2 / values.size):
@@ -115,11 +118,3 @@ def _autocorrelation_time(series: np.ndarray) -> float:
     if np.ptp(halves) == 0:
         return 1.0
     return float(np.clip(halves.size / effective_sample_size(halves), 0.1, halves.size))
-
-
-@partial(jax.jit, static_argnames="regions")
-def _depths(columns: dict[int, Array], regions: tuple[Region, ...]) -> Array:
-    def margin(constraint: Any) -> Array:
-        return evaluate(constraint.form, lambda parameter: columns[parameter.index])
-
-    return jnp.stack([depth(region, margin) for region in regions])

@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 
 from jaxenc.batch import size_of, take
-from jaxenc.distributions.base import ConditionallyNormal, Independent, Restricted, Separable
+from jaxenc.distributions.base import (
+    ConditionallyNormal,
+    Independent,
+    Restricted,
+    Separable,
+    offers,
+)
 from jaxenc.distributions.gaussian import Gaussian
 from jaxenc.estimators.base import Event, Goal, Mass, product_of, sum_of
 from jaxenc.estimators.closed_form import by_symmetry, under_normal
@@ -39,7 +45,7 @@ Rows = tuple[Constraint, ...]
 def independent_factors(distribution: Any, event: Event) -> list[Event]:
     """Events whose masses multiply to this one's."""
     parts = conjuncts(event.region)
-    if not isinstance(distribution, Separable) or len(parts) + len(event.equalities) < 2:
+    if not offers(distribution, Separable) or len(parts) + len(event.equalities) < 2:
         return [event]
     rows: Sequence[Any] = (*parts, *event.equalities)
     return [
@@ -142,12 +148,12 @@ class Integrator:
         if fixed := fix_shares(distribution, constraints, equalities):
             rest = self.mass(fixed.rest)
             yield rest and product_of([fixed.density, rest])
-        if order and isinstance(distribution, Independent):
+        if order and offers(distribution, Independent):
             family = distribution.family(order.variables)
             yield family and integrate_order(family, order, goal.precision)
-        if isinstance(distribution, ConditionallyNormal):
+        if offers(distribution, ConditionallyNormal):
             yield self._tilting.measure(constraints, equalities, goal)
-        if isinstance(distribution, Restricted):
+        if offers(distribution, Restricted):
             yield self._within_support(constraints, equalities)
 
     @cached_property

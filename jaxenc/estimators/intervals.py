@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxenc.batch import size_of
-from jaxenc.estimators.base import Event, Goal, Mass, Method
+from jaxenc.estimators.base import Event, Goal, Mass, Measured, Method
 from jaxenc.estimators.line import LineDensity, Table, tabulate
 from jaxenc.estimators.line_batches import integrate
 from jaxenc.estimators.uncertain import Uncertain, log_sum
-from jaxenc.hypotheses.region import AllOf, Constraint, Region, constraints_of
+from jaxenc.hypotheses.region import AllOf, Constraint, Region, complement, constraints_of
 
 
 class OneParameter(NamedTuple):
@@ -18,7 +18,7 @@ class OneParameter(NamedTuple):
 
     density: LineDensity
 
-    def measure(self, events: Sequence[Event], goal: Goal) -> list[Mass]:
+    def measure(self, events: Sequence[Event], goal: Goal) -> list[Measured]:
         cuts, size = _cuts(events), size_of(self.density)
         found = integrate(self.density, self.density.to_line(np.array(cuts)), goal.precision / 2)
         intervals = [
@@ -26,6 +26,9 @@ class OneParameter(NamedTuple):
             for log, error in zip(found.log_mass.T, found.error.T, strict=True)
         ]
         total = log_sum(intervals)
+
+        def mass(event: Event) -> Mass:
+            return Mass.of(log_mass(event) - total, Method.QUADRATURE)
 
         def log_mass(event: Event) -> Uncertain:
             if event.equalities:
@@ -40,7 +43,8 @@ class OneParameter(NamedTuple):
             ]
             return log_sum(parts) if parts else Uncertain(np.full(size, -np.inf))
 
-        return [Mass.of(log_mass(event) - total, Method.QUADRATURE) for event in events]
+        outsides = [None if e.equalities else mass(Event(complement(e.region))) for e in events]
+        return list(map(Measured, map(mass, events), outsides))
 
     def table(self, event: Event) -> Table:
         """A batch of one, given the event."""

@@ -5,16 +5,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from jaxenc.arrays import Array, library_of
 from jaxenc.batch import size_of
-from jaxenc.distributions.base import ConditionallyNormal, Independent, Transformed
+from jaxenc.distributions.base import (
+    ConditionallyNormal,
+    Independent,
+    Transformed,
+    needs_compiling,
+    offers,
+)
 from jaxenc.distributions.bounded import Boxed
-from jaxenc.distributions.vectors import Deviations, deviations_of, times
+from jaxenc.distributions.vectors import Deviations
 from jaxenc.errors import InputError
-from jaxenc.estimators.mixture import Proposal, each_node, given_work, posterior_proposal
+from jaxenc.estimators.mixture import Proposal, given_work, posterior_proposal
 from jaxenc.estimators.rows import Rows
 from jaxenc.hypotheses.region import Constraint, Parameter, Region, constraints_of, parameters_in
 
@@ -38,29 +43,27 @@ class Reparameterised:
     def work(self) -> float:
         return given_work(self.distribution)
 
+    @property
+    def needs_compiling(self) -> bool:
+        return needs_compiling(self.distribution)
+
     def from_latent(self, latent: Array) -> tuple[Deviations, Array]:
-        rank = len(self.proposal.centre)
-        _, centre, typical = self.distribution.given(self.proposal.centre)
-        scale = deviations_of(typical)
-
-        def one(point: Array) -> tuple[Array, Array]:
-            nuisance, log_proposal = self.proposal.transform(point[None, :rank])
-            log_weight, mean, factor = self.distribution.given(nuisance[0])
-            normals = jnp.zeros_like(mean).at[np.array(self.moving)].set(point[rank:])
-            if len(self.matrix):
-                rows = times(factor.T, self.matrix.T).T
-                root = jnp.linalg.cholesky(rows @ rows.T)
-                unit = jax.scipy.linalg.solve_triangular(root, rows, lower=True)
-                gap = jax.scipy.linalg.solve_triangular(
-                    root, self.values - self.matrix @ mean, lower=True
-                )
-                normals += (gap - unit @ normals) @ unit
-                log_weight -= gap @ gap / 2 + jnp.log(jnp.diagonal(root)).sum()
-            deviations = (mean - centre + times(factor, normals[:, None])[:, 0]) / scale
-            return deviations, jnp.nan_to_num(log_weight - log_proposal[0], nan=-jnp.inf)
-
-        deviations, log_weights = each_node(one, self.distribution, latent.T.astype(jnp.float64))
-        return Deviations(centre, scale, deviations.T.astype(latent.dtype)), log_weights
+        xp, rank = library_of(latent), len(self.proposal.centre)
+        nuisance, log_proposal = self.proposal.transform(latent[:rank].T)
+        given = self.distribution.given(nuisance)
+        log_weights, mean, factor = given
+        normals = xp.overwrite(xp.zeros(mean.shape), np.s_[:, list(self.moving)], latent[rank:].T)
+        if len(self.matrix):  # the normals move the shortest way into the equalities
+            _, at_mean, rows = given.times(self.matrix)
+            root = xp.linalg.cholesky(rows @ rows.mT)
+            unit = xp.linalg.solve(root, rows)
+            gap = xp.linalg.solve(root, (self.values - at_mean)[..., None])
+            normals = normals + (unit.mT @ (gap - unit @ normals[..., None]))[..., 0]
+            log_scales = xp.log(xp.linalg.diagonal(root))
+            log_weights = log_weights - xp.sum(gap[..., 0] ** 2 / 2 + log_scales, axis=1)
+        noise = factor * normals if factor.ndim == 2 else (factor @ normals[..., None])[..., 0]
+        vectors = Deviations(xp.zeros(mean.shape[1]), xp.ones(mean.shape[1]), (mean + noise).T)
+        return vectors, xp.nan_to_num(log_weights - log_proposal, nan=-np.inf)
 
 
 def as_transformed(
@@ -69,7 +72,7 @@ def as_transformed(
     """With `only`, the vectors serve for that region and no more, and may be cheaper."""
     if isinstance(distribution, Boxed):
         return Boxed(as_transformed(distribution.base, equalities), distribution.box)
-    if not isinstance(distribution, ConditionallyNormal):
+    if not offers(distribution, ConditionallyNormal):
         if not equalities:
             return distribution
         raise InputError(
@@ -79,11 +82,11 @@ def as_transformed(
     everything = moving = list(range(distribution.parameter_count))
     if (
         only
-        and isinstance(distribution, Independent)
+        and offers(distribution, Independent)
         and distribution.family([*map(Parameter, everything)])
     ):
         moving = parameters_in([*constraints_of(only), *equalities])
-    if isinstance(distribution, Transformed) and not equalities and len(moving) == len(everything):
+    if offers(distribution, Transformed) and not equalities and len(moving) == len(everything):
         return distribution
     proposal = posterior_proposal(distribution, np.random.default_rng(0))
     size, rows = size_of(distribution), Rows.of((), equalities, distribution.parameter_count)

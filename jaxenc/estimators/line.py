@@ -7,16 +7,13 @@ far in a tail is measured as well as one at the mode.
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import jax
 import numpy as np
 
-from jaxenc.arrays import library_of
+from jaxenc.arrays import Array, Floats, library_of
 from jaxenc.batch import items_last
-from jaxenc.estimators.uncertain import Floats
-
-Array = Any
 
 
 class LineDensity(Protocol):

@@ -7,10 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxenc.arrays import run
+from jaxenc.arrays import Floats, run
 from jaxenc.batch import concatenate, in_lanes, repeat, take
 from jaxenc.estimators.line import FINE, QUICK, Integrals, LineDensity, Rule, integrate_by
-from jaxenc.estimators.uncertain import Floats
 
 TILE = 64  # knots that are integrated together, and remembered
 KNOTS_PER_UNIT = 12

@@ -11,10 +11,10 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxenc.arrays import Floats
 from jaxenc.batch import in_lanes, map_items, put, size_of, stack, take
-from jaxenc.distributions.base import Conditional, ConditionallyNormal, Projectable
-from jaxenc.estimators.uncertain import Floats
-from jaxenc.sampling import sobol
+from jaxenc.distributions.base import Conditional, ConditionallyNormal, needs_compiling
+from jaxenc.sampling import lattice
 from jaxenc.sampling.numerics import power_of_two_within
 
 MOST_ROUNDS = 40
@@ -57,7 +57,7 @@ def adapt(
         if not len(pending):
             break
         current = take(proposal, pending)
-        normals = sobol.normals(0, nodes, rng.integers(2**32, size=rank, dtype=np.uint32))
+        normals = lattice.normals(0, nodes, rng.integers(2**32, size=rank, dtype=np.uint32))
         values, log_density = current.transform(normals)
         logs = np.nan_to_num(log_integrand(pending, values), nan=-np.inf, neginf=-np.inf)
         weights = _normalised(logs - log_density)
@@ -123,42 +123,23 @@ def given_work(distribution: ConditionallyNormal) -> float:
     return getattr(distribution, "given_work", 4.0)
 
 
-def each_node(function: Callable[[Array], Any], distribution: Any, nuisance: Array) -> Any:
-    """Traced: map over nuisance values, as many at once as memory allows."""
-    at_once = power_of_two_within(4e6 / given_work(distribution))
-    if at_once >= len(nuisance):
-        return jax.vmap(function)(nuisance)
-    return jax.lax.map(function, nuisance, batch_size=at_once)
-
-
 def lanes_for(distribution: ConditionallyNormal) -> int:
     return 1 if size_of(distribution) == 1 or given_work(distribution) > 100 else 8
 
 
 def conditionals(batch: Any, matrix: Floats, nuisance: Floats, compiled: bool) -> Conditional:
     """Those of `matrix @ parameters`, for (items, rows, P) and (items, nodes, r) arrays."""
-    if not isinstance(batch, Projectable):
-        # Leaving the matrix out of the compiled code lets it serve every hypothesis.
-        log_density, mean, factor = map(np.asarray, _given(batch, nuisance))
-        diagonal = factor.ndim == 3
-        factor = matrix[:, None] * factor[:, :, None] if diagonal else matrix[:, None] @ factor
-        return Conditional(log_density, mean @ matrix.mT, factor)
+    if needs_compiling(batch):  # without the matrix, the compiled code serves every hypothesis
+        return Conditional(*map(np.asarray, _given(batch, nuisance, None))).times(matrix[:, None])
     if compiled:
-        return _rows_given(batch, matrix, nuisance)
+        return _given(batch, nuisance, matrix)
     with np.errstate(all="ignore"):
-        items = range(len(matrix))
-        return stack([take(batch, i).rows_given(matrix[i], nuisance[i]) for i in items])
+        return stack([take(batch, i).given(nuisance[i], matrix[i]) for i in range(len(matrix))])
 
 
 @jax.jit
-def _given(batch: ConditionallyNormal, nuisance: Array) -> Conditional:
-    return map_items(lambda one, values: each_node(one.given, one, values), batch, nuisance)
-
-
-@jax.jit
-@jax.vmap
-def _rows_given(distribution: Projectable, matrix: Array, nuisance: Array) -> Conditional:
-    return distribution.rows_given(matrix, nuisance)
+def _given(batch: ConditionallyNormal, nuisance: Array, matrix: Array | None) -> Conditional:
+    return map_items(lambda one, *rest: one.given(*rest), batch, nuisance, matrix)
 
 
 def log_density(batch: ConditionallyNormal, nuisance: Floats, lanes: int) -> Floats:

@@ -14,12 +14,11 @@ from numpyro.diagnostics import split_gelman_rubin
 from numpyro.infer import NUTS
 from numpyro.infer.util import constrain_fn
 
+from jaxenc.arrays import Floats
 from jaxenc.errors import ConvergenceError
 from jaxenc.estimators.base import Goal, Mass
-from jaxenc.estimators.choose import COMPLEMENT_BUDGET
 from jaxenc.estimators.drawn import STRETCHES, Drawn, count_depths, depths, indices_in
-from jaxenc.estimators.uncertain import Floats
-from jaxenc.hypotheses.region import Region, complement
+from jaxenc.hypotheses.region import Region
 from jaxenc.sampling import variates
 
 BLOCK = 250  # steps in one compiled call, so that Ctrl-C is heard
@@ -60,16 +59,18 @@ class NutsPosterior(Drawn):
         indices, found = indices_in(regions), list[Floats]()
         first = min(FIRST_LOOK * self.chains, goal.max_draws)
         wanted: float = max(goal.draws or first, STRETCHES)
-        affordable = goal.max_draws / run.work
-        is_side = _are_other_sides(regions)
-        budgets = np.maximum(np.where(is_side, COMPLEMENT_BUDGET, 1) * affordable, first)
+        goals = goal, goal.for_complements()
+        precisions = np.array([each.precision for each in goals])
+        budgets = np.maximum([each.max_draws / run.work for each in goals], first)
         while True:
             steps = max(int(np.ceil(wanted / self.chains)), 4)
             for z in run.blocks(steps)[len(found) :]:
                 values = np.asarray(self.constrain(z))
                 found.append(depths({index: values[..., index] for index in indices}, regions))
             masses = count_depths(np.concatenate(found, axis=2)[..., :steps])
-            shortfalls = np.array([mass.log.error[0] / goal.precision for mass in masses])
+            shortfalls = (
+                np.hstack([[m.log.error, m.complement().log.error] for m in masses]).T / precisions
+            )
             needed = np.minimum(1.2 * wanted * shortfalls**2, budgets)
             target = needed[shortfalls > 1].max(initial=0)
             if goal.draws or target <= wanted:
@@ -88,14 +89,6 @@ class NutsPosterior(Drawn):
             except _Diverged as error:
                 failure = str(error)
         raise ConvergenceError(failure)
-
-
-def _are_other_sides(regions: tuple[Region, ...]) -> list[bool]:
-    """Which regions are listed only as the complement of an earlier one."""
-    return [
-        regions.count(region) == 1 and complement(region) in regions[:place]
-        for place, region in enumerate(regions)
-    ]
 
 
 @jax.jit

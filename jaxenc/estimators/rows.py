@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxenc.estimators.uncertain import Floats
+from jaxenc.arrays import Floats
 from jaxenc.hypotheses.region import Constraint
 
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import starmap
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.float64]
+from jaxenc.arrays import Floats
+
+Loadings = Mapping[Hashable, Floats]
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class Uncertain:
     """
 
     value: Floats
-    loadings: Mapping[Hashable, Floats] = field(default_factory=dict)
+    loadings: Loadings = field(default_factory=dict)
 
     @staticmethod
     def with_error(value: ArrayLike, error: ArrayLike) -> Uncertain:
@@ -34,11 +37,11 @@ class Uncertain:
         return np.sqrt(sum(squares, np.zeros(len(self.value))))
 
     def __add__(self, other: Uncertain) -> Uncertain:
-        return propagate(self.value + other.value, [(1.0, self), (1.0, other)])
+        return Uncertain(self.value + other.value, _merged([self.loadings, other.loadings]))
 
+    @np.errstate(invalid="ignore")
     def __sub__(self, other: Uncertain) -> Uncertain:
-        with np.errstate(invalid="ignore"):
-            return propagate(self.value - other.value, [(1.0, self), (-1.0, other)])
+        return self + Uncertain(-other.value, {key: -part for key, part in other.loadings.items()})
 
     def of_items(self, items: NDArray[np.intp]) -> Uncertain:
         loadings = {source: part[items % len(part)] for source, part in self.loadings.items()}
@@ -50,15 +53,23 @@ class Uncertain:
 
 
 @np.errstate(invalid="ignore")
-def propagate(value: Floats, slopes: Sequence[tuple[ArrayLike, Uncertain]]) -> Uncertain:
+def propagate(value: Floats, slopes: Sequence[tuple[Floats, Uncertain]]) -> Uncertain:
     """The delta method: a function's value, from its slope in each of its arguments."""
-    loadings: dict[Hashable, Floats] = {}
-    for slope, argument in slopes:
-        for source, part in argument.loadings.items():
-            column = np.asarray(slope).reshape(-1, 1)
-            term = np.where(column, column * part, 0.0)  # what has no weight adds no error
-            loadings[source] = loadings[source] + term if source in loadings else term
-    return Uncertain(value, loadings)
+
+    def scaled(slope: Floats, argument: Uncertain) -> Loadings:
+        column, parts = slope[:, None], argument.loadings.items()
+        # What has no weight adds no error, even an infinite one.
+        return {source: np.where(column, column * part, 0.0) for source, part in parts}
+
+    return Uncertain(value, _merged(starmap(scaled, slopes)))
+
+
+def _merged(terms: Iterable[Loadings]) -> Loadings:
+    total: dict[Hashable, Floats] = {}
+    for loadings in terms:
+        for source, part in loadings.items():
+            total[source] = total[source] + part if source in total else part
+    return total
 
 
 def log_sum(logs: Sequence[Uncertain]) -> Uncertain:

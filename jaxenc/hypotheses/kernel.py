@@ -5,34 +5,39 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
-from jaxenc.arrays import library_of
-from jaxenc.hypotheses.region import Affine, AllOf, Call, Constraint, Parameter, Region, Share
+from jaxenc.arrays import Array, library_of
+from jaxenc.hypotheses.region import Affine, AllOf, Call, Constraint, Region, Variable
 
-FUNCTIONS: dict[str, Callable[..., Array]] = {
-    "multiply": lambda *factors: reduce(operator.mul, factors),
-    "divide": operator.truediv,
-    "abs": jnp.abs,
-    "log": jnp.log,
-    "exp": jnp.exp,
-    "min": lambda *values: reduce(jnp.minimum, values),
-    "max": lambda *values: reduce(jnp.maximum, values),
+FUNCTIONS: dict[str, Any] = {
+    "multiply": lambda xp, *factors: reduce(operator.mul, factors),
+    "divide": lambda xp, numerator, denominator: numerator / denominator,
+    "abs": lambda xp, value: abs(value),
+    "log": lambda xp, value: xp.log(value),
+    "exp": lambda xp, value: xp.exp(value),
+    "min": lambda xp, *values: reduce(xp.minimum, values),
+    "max": lambda xp, *values: reduce(xp.maximum, values),
 }
 
 
-def evaluate(form: Affine, leaf: Callable[[Any], Array]) -> Array:
-    """The value of a form, where `leaf` gives the value of each parameter or share."""
+def evaluate(form: Affine, leaf: Callable[[Any], Array], known: dict | None = None) -> Array:
+    """The value of a form, where `leaf` gives the value of each parameter or share.
 
-    def value(variable: Parameter | Share | Call) -> Array:
-        if isinstance(variable, Call):
-            arguments = (evaluate(argument, leaf) for argument in variable.arguments)
-            return FUNCTIONS[variable.function](*arguments)
-        return leaf(variable)
+    Forms that share a `known` dictionary work out their common variables once.
+    """
+    known = {} if known is None else known
 
-    terms = (weight * value(variable) for variable, weight in form.terms)
-    return reduce(operator.add, terms, form.constant)  # type: ignore[return-value]
+    def value(variable: Variable) -> Array:
+        if variable not in known and isinstance(variable, Call):
+            arguments = [evaluate(argument, leaf, known) for argument in variable.arguments]
+            known[variable] = FUNCTIONS[variable.function](library_of(*arguments), *arguments)
+        elif variable not in known:
+            known[variable] = leaf(variable)
+        return known[variable]
+
+    terms: list[Any] = [value(v) if weight == 1 else weight * value(v) for v, weight in form.terms]
+    return reduce(operator.add, [*terms, form.constant] if form.constant or not terms else terms)
 
 
 def depth(region: Region, margin: Callable[[Constraint], Array]) -> Array:
@@ -41,9 +46,9 @@ def depth(region: Region, margin: Callable[[Constraint], Array]) -> Array:
         return margin(region)
     every = isinstance(region, AllOf)
     if not region.parts:
-        return jnp.float32(jnp.inf if every else -jnp.inf)
+        return np.float32(np.inf if every else -np.inf)
     parts = [depth(part, margin) for part in region.parts]
-    xp = library_of(parts[0])
+    xp = library_of(*parts)
     return reduce(xp.minimum if every else xp.maximum, parts)
 
 
@@ -53,4 +58,4 @@ def inside(region: Region, margin: Callable[[Constraint], Array]) -> Array:
         return margin(region) > 0
     every = isinstance(region, AllOf)
     parts = (inside(part, margin) for part in region.parts)
-    return reduce(operator.and_ if every else operator.or_, parts, jnp.bool_(every))
+    return reduce(operator.and_ if every else operator.or_, parts, np.bool_(every))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from jaxenc import limits
+from jaxenc.arrays import Floats
 from jaxenc.data.design import INTERCEPT, Coefficients
 from jaxenc.data.formula import Formula, parse_formula
 from jaxenc.data.rows import load_rows
@@ -16,7 +17,6 @@ from jaxenc.distributions.bounded import Box, Boxed, Uniform
 from jaxenc.distributions.normal_posterior import NormalPosterior
 from jaxenc.distributions.separate_variances import SeparateVariances
 from jaxenc.errors import InputError, require_choice, require_number
-from jaxenc.estimators.uncertain import Floats
 from jaxenc.hypotheses.region import Hypothesis, parameters_in
 from jaxenc.hypotheses.vocabulary import Vocabulary
 from jaxenc.models.base import Encompassing

@@ -7,12 +7,12 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import numpy as np
 
+from jaxenc.arrays import Floats
 from jaxenc.data.rows import Rows
 from jaxenc.errors import InputError, require_whole
-from jaxenc.estimators.chains import draw
 from jaxenc.estimators.latent import as_transformed
+from jaxenc.estimators.sources import draw
 from jaxenc.estimators.splitting.estimate import particles
-from jaxenc.estimators.uncertain import Floats
 from jaxenc.hypotheses.parse import Hypotheses, parse
 from jaxenc.hypotheses.region import Hypothesis
 from jaxenc.hypotheses.vocabulary import Vocabulary

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from jaxenc.arrays import Floats
 from jaxenc.data.draws import group_of, read_draws
 from jaxenc.errors import InputError, require_whole
 from jaxenc.estimators.base import Event, Goal, Mass
 from jaxenc.estimators.drawn import Drawn, count_depths, depths, indices_in, regions_of
-from jaxenc.estimators.uncertain import Floats
 from jaxenc.hypotheses.region import Hypothesis, Region
 from jaxenc.hypotheses.vocabulary import Vocabulary
 from jaxenc.models.base import Encompassing, Hypotheses, Model

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxenc import limits
+from jaxenc.arrays import Floats
 from jaxenc.distributions.gaussian import Gaussian
 from jaxenc.errors import InputError, require_number, require_whole
-from jaxenc.estimators.uncertain import Floats
 from jaxenc.hypotheses.inequalities import negated
 from jaxenc.hypotheses.names import read_name
 from jaxenc.hypotheses.objective import is_objective

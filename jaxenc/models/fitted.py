@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxenc.arrays import Floats
 from jaxenc.errors import InputError
-from jaxenc.estimators.uncertain import Floats
 from jaxenc.hypotheses.names import Name, Part, spell
 
 _PART = re.compile(r"((?:\([^()]*(?:\([^()]*\)[^()]*)*\)|[^:\[(])+)(?:\[(.*?)\](?=:|$))?")

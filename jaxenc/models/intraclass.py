@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxenc.arrays import Floats
 from jaxenc.batch import take
 from jaxenc.data import wide
 from jaxenc.data.design import build_design
@@ -17,7 +18,6 @@ from jaxenc.distributions.intraclass import Correlation
 from jaxenc.errors import InputError, require_choice, require_number, require_whole
 from jaxenc.estimators.base import Event, Goal
 from jaxenc.estimators.intervals import OneParameter, root
-from jaxenc.estimators.uncertain import Floats
 from jaxenc.hypotheses.parse import parse
 from jaxenc.hypotheses.region import EVERYTHING, Hypothesis, constraints_of, is_linear
 from jaxenc.hypotheses.vocabulary import Vocabulary
@@ -207,7 +207,9 @@ class Intraclass(RowModel):
         within = self._one_hypothesis(hypothesis)
         prior, posterior, _ = self.encompass(within, self.statistics, self.prior)
         null = [_event(*parse("rho = 0", self.vocabulary))]
-        before, after = (each.measure(null, Goal(0.0, 0, ()))[0] for each in (prior, posterior))
+        before, after = (
+            each.measure(null, Goal(0.0, 0, ()))[0].mass for each in (prior, posterior)
+        )
         table = posterior.table(_event(*within))
         lower, upper = table.quantile(np.array([1 - level, 1 + level]) / 2).tolist()
         log_bf21 = float((before.log - after.log).value[0])

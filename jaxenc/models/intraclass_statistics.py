@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxenc.arrays import Floats
 from jaxenc.batch import repeat
-from jaxenc.estimators.uncertain import Floats
 
 TIE = 1e-10  # directions whose between-cluster shares are this close form one group
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxenc import limits
+from jaxenc.arrays import Floats
 from jaxenc.data.design import build_design
 from jaxenc.data.formula import parse_formula
 from jaxenc.data.rows import load_rows
 from jaxenc.distributions.normal_posterior import NormalPosterior
 from jaxenc.errors import InputError
-from jaxenc.estimators.uncertain import Floats
 from jaxenc.hypotheses.region import Hypothesis
 from jaxenc.hypotheses.vocabulary import Vocabulary
 from jaxenc.models.base import Encompassing

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from jaxenc import limits
+from jaxenc.arrays import Floats
 from jaxenc.data.design import build_design
 from jaxenc.data.formula import parse_formula
 from jaxenc.data.rows import load_rows
 from jaxenc.errors import InputError, require_number
-from jaxenc.estimators.uncertain import Floats
 from jaxenc.hypotheses.names import spell
 from jaxenc.hypotheses.region import Hypothesis
 from jaxenc.hypotheses.vocabulary import Vocabulary

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxenc.arrays import Floats
 from jaxenc.batch import put, take
-from jaxenc.estimators.uncertain import Floats
 from jaxenc.sampling.multilevel import Data, Patterns, Prior, Subjects
 
 MOST_STEPS = 100

@@ -6,10 +6,10 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxenc.arrays import Floats
 from jaxenc.batch import put, take
 from jaxenc.distributions.gaussian import Gaussian
 from jaxenc.distributions.multilevel import Funnel, MultilevelPosterior
-from jaxenc.estimators.uncertain import Floats
 from jaxenc.models.multilevel_fit import Fit, evaluate, find_mode, rough_variances
 from jaxenc.models.multilevel_products import pooled
 from jaxenc.models.multilevel_statistics import Statistics

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jaxenc.estimators.uncertain import Floats
+from jaxenc.arrays import Floats
 from jaxenc.sampling.multilevel import Data, Patterns, Subjects
 
 COLLINEAR = 1e-12  # the share of a column's length that earlier columns must leave unexplained

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jaxenc.estimators.uncertain import Floats
+from jaxenc.arrays import Floats
 from jaxenc.models.multilevel_fit import Fit, evaluate, find_mode, rough_variances
 from jaxenc.models.multilevel_products import Units, cross_products, pooled
 from jaxenc.sampling.multilevel import Data, Prior, Subjects

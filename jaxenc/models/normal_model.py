@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxenc.arrays import Floats
 from jaxenc.data.design import Coefficients
 from jaxenc.errors import require_number
-from jaxenc.estimators.uncertain import Floats
 from jaxenc.hypotheses.objective import is_objective
 from jaxenc.hypotheses.region import Hypothesis
 from jaxenc.models.base import Encompassing, RowModel

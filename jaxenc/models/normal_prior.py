@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxenc.arrays import Floats
 from jaxenc.data.design import Coefficients
 from jaxenc.distributions.gaussian import Gaussian
 from jaxenc.errors import InputError, near_matches, require_number
-from jaxenc.estimators.uncertain import Floats
 from jaxenc.hypotheses.region import (
     Constraint,
     Hypothesis,

@@ -11,21 +11,21 @@ import numpy as np
 from jax import Array
 from numpyro import distributions, handlers
 
+from jaxenc.arrays import Floats
 from jaxenc.data.draws import element_names
-from jaxenc.distributions.base import Start
 from jaxenc.errors import InputError
 from jaxenc.estimators.base import Goal, Mass
-from jaxenc.estimators.chains import draw
-from jaxenc.estimators.count import count
+from jaxenc.estimators.count import Worth, count
 from jaxenc.estimators.drawn import Drawn, depths, indices_in
 from jaxenc.estimators.nuts import NutsPosterior
-from jaxenc.estimators.uncertain import Floats
+from jaxenc.estimators.sources import draw
 from jaxenc.hypotheses.kernel import evaluate
 from jaxenc.hypotheses.region import Constraint, Region
 from jaxenc.hypotheses.vocabulary import Vocabulary
 from jaxenc.models.base import Encompassing
 from jaxenc.models.draws import DrawnModel
 from jaxenc.models.numpyro_program import KEY, bind
+from jaxenc.sampling.variates import widened
 
 PILOT_VALUES = 2**21
 
@@ -99,19 +99,18 @@ class Forward:
     work: float = field(metadata={"static": True})
     size: int = field(metadata={"static": True})
 
+    needs_compiling = True
+
     @property
-    def most_chains(self) -> float:
-        return min(PILOT_VALUES / self.size, 2**13)
+    def values_per_draw(self) -> float:
+        return max(self.size / 16, 16)  # most are never read
 
-    def start(self, key: Array, chains: int) -> Start:
-        return Start(None, jnp.bool_(True), jnp.float32(1))
-
-    def step(self, key: Array, state: None, chains: int) -> tuple[None, Sites, bool]:
+    def draw(self, key: Array, chains: int) -> tuple[Sites, bool]:
         def run(key: Array) -> list[Array]:
             trace = handlers.trace(handlers.seed(self.model, key)).get_trace()
             return [jnp.ravel(trace[site]["value"]) for site in self.sites]
 
-        return state, Sites(jax.vmap(run)(jax.random.split(key, chains))), True
+        return Sites(jax.vmap(run)(jax.random.split(widened(key), chains))), True
 
 
 class ForwardPrior(Drawn):
@@ -121,7 +120,7 @@ class ForwardPrior(Drawn):
     def count(self, regions: tuple[Region, ...], goal: Goal) -> list[Mass]:
         # This refuses ties, and priors so vague that draws overflow, which a count cannot see.
         depths({index: self._pilot[:, index] for index in indices_in(regions)}, regions)
-        return count(self._forward, regions, goal)
+        return count(self._forward, regions, goal, Worth(np.inf, goal.for_complements().max_draws))
 
     def vectors(self, n: int, seed: int) -> Floats:
         return draw(self._forward, n, (seed,))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxenc.estimators.uncertain import Floats
+from jaxenc.arrays import Floats
 from jaxenc.hypotheses.kernel import evaluate
 from jaxenc.hypotheses.region import Affine, Parameter, Share
 from jaxenc.reportable import Reportable

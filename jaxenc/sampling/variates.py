@@ -1,67 +1,111 @@
-"""Random variates without branches, which XLA fuses into the code that uses them."""
+"""Random variates without branches, which XLA fuses into the code that uses them.
+
+A key is JAX's in compiled code, and a NumPy generator outside it. Every call of compiled code gets
+a new key from such a generator. A key has only 32 bits, so among 2^k blocks of variates a share of
+2^(k - 32) have a twin, which adds that share to the variance: 0.1% after 1e11 draws.
+"""
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-GENERATOR = "philox4x32"
+from jaxenc.arrays import Array, library_of
+
 SINE = (0.000151675118, -0.00467415067, 0.0796899226, -0.64596376, 1.57079632)
+UNROLLED = 8  # rows of normals that are kept apart
+Key = Any
 Shape = tuple[int, ...]
+Rows = Any  # (rows, chains), or a tuple of rows
+
+
+def generator(seed: Sequence[int]) -> np.random.Generator:
+    return np.random.default_rng([len(seed), *seed])
 
 
 def keys(seed: Sequence[int], count: int) -> np.ndarray:
-    """A batch of independent keys, as plain words that `as_key` reads inside compiled code."""
-    words = np.random.SeedSequence([len(seed), *seed]).generate_state(2 * count)
-    return words.reshape(count, 2)
+    """A batch of JAX's default keys, as plain words, for code that users bring."""
+    return np.random.SeedSequence([len(seed), *seed]).generate_state(2 * count).reshape(count, 2)
 
 
-def as_key(words: Array) -> Array:
-    return jax.random.wrap_key_data(words, impl=GENERATOR)
+def fresh_keys(rng: np.random.Generator, count: int, compiled: bool = True) -> np.ndarray:
+    """A batch of independent keys, in the form that `as_key` reads inside a kernel."""
+    return bits(rng, (count, 1), np.uint32) if compiled else np.array(rng.spawn(count))
 
 
-def _stored(compute: Callable[[], Array]) -> Array:
-    """A value computed once. On a CPU, XLA would repeat it for each reader, but for a branch."""
-    if jax.default_backend() != "cpu":
-        return compute()
-    nothing = jax.eval_shape(compute)
-    always = jax.lax.optimization_barrier(True)
-    return jax.lax.cond(always, compute, lambda: jnp.zeros(nothing.shape, nothing.dtype))
+def as_key(words: Any) -> Key:
+    return words if is_host(words) else jax.random.wrap_key_data(words, impl="philox2x32")
 
 
-def kept(value: Array) -> Array:
-    """A value written to memory once, instead of being recomputed by each of its readers."""
-    return _stored(lambda: value)
+def widened(key: Array) -> Array:
+    """A key of 64 bits, which can be split into one for each draw."""
+    return jax.random.wrap_key_data(bits(key, (2,), np.uint32), impl="philox4x32")
 
 
-def uniform(key: Array, shape: Shape) -> Array:
-    """Float32 in (0, 1], with 31 bits of resolution near 0."""
-    words = (jax.random.bits(key, shape, jnp.uint32) >> 1).astype(jnp.int32)
-    return kept((words.astype(jnp.float32) + 0.5) * 2.0**-31)
+def fold_in(key: Key, number: Any) -> Key:
+    """An independent key for each number."""
+    return key if is_host(key) else jax.random.fold_in(key, number)
 
 
-def normal(key: Array, shape: Shape) -> Array:
-    """Standard normal, float32, by Box-Muller. The radius has 40 bits, and so reaches 7.5."""
+def bits(key: Key, shape: Shape, dtype: Any) -> Any:
+    if is_host(key):
+        return key.integers(np.iinfo(dtype).max, size=shape, dtype=dtype, endpoint=True)
     assert jax.enable_x64.value, "without it, JAX would cut the words to 32 bits"
+    return jax.random.bits(key, shape, dtype)
+
+
+def is_host(key: Key) -> bool:
+    return isinstance(key, np.random.Generator)
+
+
+def uniform(key: Key, shape: Shape) -> Array:
+    """Float32 in (0, 1], with 31 bits of resolution near 0."""
+    words = (bits(key, shape, np.uint32) >> 1).astype(np.int32)
+    return library_of(key).kept((words.astype(np.float32) + 0.5) * 2.0**-31)
+
+
+def normal(key: Key, shape: Shape) -> Array:
+    """Standard normal, float32."""
     rows, *rest = shape or (1,)
     pairs = (-(-rows // 2), *rest)
-    words = _stored(lambda: jax.random.bits(key, (math.prod(pairs),), jnp.uint64)).reshape(pairs)
-    high, low = (words >> 33).astype(jnp.int32), words.astype(jnp.int32)
-    tail = high.astype(jnp.float32) * 2.0**-31 + ((low & 511).astype(jnp.float32) + 0.5) * 2.0**-40
-    # As a signed integer, the angle wraps round by itself when a quarter turn is added.
-    angles = low + np.array([0, 2**30], np.int32).reshape(2, *[1] * len(pairs))
-    waves = _sine(jnp.abs(angles.astype(jnp.float32)) * 2.0**-30 - 1)
-    return (jnp.sqrt(-2 * jnp.log(tail)) * waves).reshape(-1, *rest)[:rows].reshape(shape)
+    words = library_of(key).kept(bits(key, (math.prod(pairs),), np.uint64)).reshape(pairs)
+    both = _box_muller(words)(np.arange(2, dtype=np.int32).reshape(2, *[1] * len(pairs)))
+    return both.reshape(-1, *rest)[:rows].reshape(shape)
+
+
+def normal_rows(key: Key, rows: int, chains: int) -> Rows:
+    """A few rows come as a tuple, which XLA fuses with all that follows into a single pass."""
+    if rows > UNROLLED:
+        return normal(key, (rows, chains))
+    pairs = map(_box_muller, bits(key, (-(-rows // 2), chains), np.uint64))
+    return tuple(side(turns) for side in pairs for turns in (0, 1))[:rows]
+
+
+def each_row(function: Callable[..., Array], rows: Rows, *numbers: Array) -> Rows:
+    """`function(row, *its numbers)`."""
+    if isinstance(rows, tuple):
+        return tuple(map(function, rows, *numbers))
+    return function(rows, *(column[:, None] for column in numbers))
+
+
+def _box_muller(words: Any) -> Callable[[Any], Array]:
+    """Each word's normals, at 0 and 1 quarter turns. The radius has 40 bits, and so reaches 7.5."""
+    xp, high, low = library_of(words), (words >> 33).astype(np.int32), words.astype(np.int32)
+    tail = high.astype(np.float32) * 2.0**-31 + ((low & 511).astype(np.float32) + 0.5) * 2.0**-40
+    radius = xp.sqrt(-2 * xp.log(tail))
+    # As a signed integer, the angle wraps round by itself.
+    return lambda turns: (
+        radius * _sine(abs((low + turns * 2**30).astype(np.float32)) * 2.0**-30 - 1)
+    )
 
 
 def _sine(t: Array) -> Array:
     """sin(pi t / 2) on [-1, 1], to float32's accuracy, as a polynomial that vectorises."""
-    total = jnp.zeros_like(t)
-    for term in SINE:
-        total = total * t**2 + term
+    square, total = t * t, SINE[0]
+    for term in SINE[1:]:
+        total = total * square + term
     return t * total
 
 
@@ -72,14 +116,18 @@ def propose_gamma(shape: Array, z: Array, u: Array) -> tuple[Array, Array]:
     step may keep its old value on a rejection, and a count may drop the vector.
     """
     w, log_acceptance = gamma_candidate(shape, z)
-    return (shape - 1 / 3) * (1 + w) ** 3, jnp.log(u) < log_acceptance
+    return (shape - 1 / 3) * cube(1 + w), library_of(u).log(u) < log_acceptance
 
 
 def gamma_candidate(shape: Array, z: Array) -> tuple[Array, Array]:
     """The w that makes (shape - 1/3)(1 + w)^3 a proposal, and the log of its chance to be kept."""
-    d = shape - 1 / 3
-    w = z * jax.lax.rsqrt(9 * d)
+    xp, d = library_of(z), shape - 1 / 3
+    w = z * xp.rsqrt(9 * d)
     # log(1 + w) less its first three terms; the series avoids cancellation at large shapes.
-    series = w**4 * (-1 / 4 + w * (1 / 5 + w * (-1 / 6 + w * (1 / 7 - w / 8))))
-    direct = jnp.log(jnp.maximum(1 + w, 0)) - w * (1 + w * (-1 / 2 + w / 3))
-    return w, 3 * d * jnp.where(jnp.abs(w) < 0.125, series, direct)
+    series = (w * w) ** 2 * (-1 / 4 + w * (1 / 5 + w * (-1 / 6 + w * (1 / 7 - w / 8))))
+    direct = xp.log(xp.maximum(1 + w, 0)) - w * (1 + w * (-1 / 2 + w / 3))
+    return w, 3 * d * xp.where(abs(w) < 0.125, series, direct)
+
+
+def cube(x: Array) -> Array:
+    return x * x * x  # NumPy's power is many times slower

@@ -9,9 +9,9 @@ import jax
 import numpy as np
 
 from jaxenc import limits
+from jaxenc.arrays import Floats
 from jaxenc.batch import concatenate, in_lanes
 from jaxenc.errors import InputError
-from jaxenc.estimators.uncertain import Floats
 from jaxenc.sampling.variates import keys
 from jaxenc.studies.designs.base import Design
 

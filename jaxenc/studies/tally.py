@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxenc.arrays import Floats
 from jaxenc.comparison.evidence import Evidence
-from jaxenc.estimators.uncertain import Floats
 
 Counts = NDArray[np.int64]
 

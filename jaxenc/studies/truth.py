@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxenc.estimators.uncertain import Floats
+from jaxenc.arrays import Floats
 from jaxenc.hypotheses.region import Affine, AllOf, Constraint, Hypothesis, Region
 from jaxenc.models.summary import values_of
 

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxenc.arrays import COMPILED_FROM, library_of, run
+from jaxenc.arrays import COMPILED_FROM, Floats, library_of, run
 from jaxenc.batch import in_lanes, items_last, size_of, take
+from jaxenc.distributions.base import offers
 from jaxenc.distributions.families import Family, Layout, Linked
 from jaxenc.estimators.base import Mass, Method
 from jaxenc.estimators.orders import recursion
 from jaxenc.estimators.orders.grid import graded_grid, isotonic
 from jaxenc.estimators.orders.poset import Order
-from jaxenc.estimators.uncertain import Floats, Uncertain
+from jaxenc.estimators.uncertain import Uncertain
 from jaxenc.sampling.numerics import bucket, log_trapezoid, power_of_two_within
 
 NEVER = -1e30  # the log density beyond a bound
@@ -54,7 +55,7 @@ class Program(NamedTuple):
 
 def integrate_order(family: Family, order: Order, precision: float) -> Mass | None:
     """None if the order has bounds that the family cannot take."""
-    if order.is_bounded and not isinstance(family, Linked):
+    if order.is_bounded and not offers(family, Linked):
         return None
     size = size_of(family)
     log, error = np.full(size, np.nan), np.full(size, np.inf)

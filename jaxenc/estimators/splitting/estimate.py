@@ -8,19 +8,20 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 import jax
 import numpy as np
 from jax import Array
 
+from jaxenc.arrays import Floats, run
 from jaxenc.batch import size_of, take
-from jaxenc.distributions.base import Narrowable, Transformed
+from jaxenc.distributions.base import Narrowable, Transformed, needs_compiling, offers
 from jaxenc.errors import ConvergenceError
 from jaxenc.estimators.base import Flag, Goal, Mass, Method
 from jaxenc.estimators.splitting.piece import Piece
 from jaxenc.estimators.splitting.runs import Runner
-from jaxenc.estimators.uncertain import Floats, Uncertain
+from jaxenc.estimators.uncertain import Uncertain
 from jaxenc.hypotheses.pieces import disjoint_pieces
 from jaxenc.hypotheses.region import Region, complement, conjuncts
 
@@ -30,7 +31,6 @@ SCOUTING_BUDGET = 2  # times `max_draws`, since without it there is no estimate 
 PARTICLES_GOAL = Goal(precision=0.01, max_draws=2 * 10**8, seed=())
 
 
-@runtime_checkable
 class Coarsenable(Protocol):
     """A distribution whose vectors can be drawn in outline, and given their detail afterwards."""
 
@@ -39,9 +39,9 @@ class Coarsenable(Protocol):
     def fill_in(self, coarse: Any, vectors: Floats, rng: np.random.Generator) -> Floats: ...
 
 
-def split(distribution: Transformed, region: Region, goal: Goal) -> Mass:
+def split(distribution: Any, region: Region, goal: Goal) -> Mass:
     """The region's mass in each item, or an upper bound where the region was not reached."""
-    if isinstance(distribution, Narrowable):
+    if offers(distribution, Narrowable):
         distribution = distribution.narrow([region])
     parts, signs = _cut(region)
     size = size_of(distribution)
@@ -53,18 +53,18 @@ def split(distribution: Transformed, region: Region, goal: Goal) -> Mass:
         if runner.is_finite:
             results.append((*_measure(runner, *_scout(runner, signs, goal), goal), runner.draws))
         else:
-            results.append((math.nan, math.nan, int(Flag.NOT_CONVERGED), 0))
+            results.append((math.nan, math.nan, Flag.NOT_CONVERGED, 0))
         goal.progress((item + 1) / size)
     logs, errors, flags, draws = map(np.array, zip(*results, strict=True))
     return Mass.of(Uncertain.with_error(logs, errors), Method.SPLITTING, draws, flags)
 
 
-def particles(single: Transformed, region: Region, seed: tuple[int, ...], n: int) -> Floats:
+def particles(single: Any, region: Region, seed: tuple[int, ...], n: int) -> Floats:
     """(n, parameters) equally weighted vectors in a region, from a batch of one.
 
     They come from Markov chains, and are worth fewer than n independent draws.
     """
-    if not isinstance(single, Coarsenable):
+    if not offers(single, Coarsenable):
         return _particles(single, region, seed, n)
     coarse = single.coarsen(region)
     return single.fill_in(coarse, _particles(coarse, region, seed, n), np.random.default_rng(seed))
@@ -83,9 +83,8 @@ def _particles(single: Transformed, region: Region, seed: tuple[int, ...], n: in
     item, vectors = take(single, 0), []
     for piece, size in zip(found, sizes, strict=True):
         for first, latent in zip(range(0, size, runner.scouts), piece.wander(), strict=False):
-            vectors.append(
-                runner.rng.permutation(np.asarray(_values(item, latent)).T)[: size - first]
-            )
+            values = np.asarray(run(_values, needs_compiling(item), item, latent))
+            vectors.append(runner.rng.permutation(values.T)[: size - first])
     return runner.rng.permutation(np.concatenate(vectors))
 
 
@@ -137,7 +136,7 @@ def _measure(
     """The log mass, its error and its flags. Work goes to whatever adds most to the error."""
     if missed > -np.inf:
         bound = np.logaddexp.reduce([piece.log + piece.leeway for piece in found], initial=missed)
-        return min(bound, 0.0), 1.0, int(Flag.UPPER_BOUND)
+        return min(bound, 0.0), 1.0, Flag.UPPER_BOUND
     if goal.draws is not None:
         goal = replace(goal, precision=0.0, max_draws=int(goal.draws * runner.cost))
     for piece in found:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxenc.estimators.uncertain import Floats
+from jaxenc.arrays import Floats
 
 MOST_COMPONENTS, EM_STEPS = 6, 6
 POINTS_PER_NUMBER = 5  # effective points for each number that a fit estimates

@@ -3,7 +3,7 @@
 The particles live on two islands that never mix. Each island's moves are fitted to the other,
 since moves fitted to the particles that make them bias the mass at every level.
 
-Only the evaluation of particles is compiled. It takes most of the time, while compiling the rest
+Only the evaluation of particles is ever compiled. It takes most of the time, and compiling the rest
 with it would take seconds for each region.
 """
 
@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxenc.arrays import Floats
 from jaxenc.estimators.splitting.importance import cholesky, squared_norms
-from jaxenc.estimators.uncertain import Floats
 
 SURVIVING = 0.15  # the share of the particles that each level keeps
 ACCEPTANCE = 0.35

@@ -7,10 +7,10 @@ from itertools import cycle
 
 import numpy as np
 
+from jaxenc.arrays import Floats
 from jaxenc.estimators.splitting.importance import Importance
 from jaxenc.estimators.splitting.levels import Climb
 from jaxenc.estimators.splitting.runs import FULL_RUN, Runner
-from jaxenc.estimators.uncertain import Floats
 
 MOST_SCOUTINGS = 4  # one population can lose a mode by chance; several seldom all do
 LEAP_FROM = -25.0  # the log mass below which scouts try to skip levels

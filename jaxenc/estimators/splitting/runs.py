@@ -8,19 +8,20 @@ from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from jaxenc.arrays import Array, Floats, library_of, run
 from jaxenc.batch import take
-from jaxenc.estimators.chains import work_of
+from jaxenc.distributions.base import needs_compiling
 from jaxenc.estimators.splitting.importance import Importance
 from jaxenc.estimators.splitting.levels import Climb, Particles
-from jaxenc.estimators.uncertain import Floats
+from jaxenc.estimators.teams import work_of
 from jaxenc.hypotheses.kernel import depth
 from jaxenc.hypotheses.region import AllOf, Constraint, Region, constraints_of
+from jaxenc.sampling import variates
 
 LOWEST_LOG_MASS = -5000.0
+COMPILED_WORK = 2**25  # in plain draws; after so much, compiling the scores pays
 FULL_RUN = 8  # particles, and importance draws at a time, for each scout
 
 
@@ -31,7 +32,7 @@ class Runner:
     """
 
     def __init__(self, single: Any, parts: tuple[Region, ...], seed: tuple[int, ...]) -> None:
-        self.rng = np.random.default_rng([len(seed), *seed])
+        self.rng = variates.generator(seed)
         self.dimensions = dimensions = single.latent_size
         self.scouts = 2 ** round(math.log2(np.clip(64 * dimensions, 512, 2048)))
         self.chunk = FULL_RUN * self.scouts
@@ -39,7 +40,7 @@ class Runner:
         self._parts, constraints = parts, tuple(dict.fromkeys(constraints_of(AllOf(parts))))
         self._rows = {constraint: row for row, constraint in enumerate(constraints)}
         self._kernel = _kernel(constraints)
-        self._distribution = jax.device_put(take(single, 0))
+        self._distribution = take(single, 0)
         self.cost = (
             12 + max(1.5 * dimensions, work_of(single)) + dimensions**2 / 100 + len(parts) / 2
         )
@@ -94,19 +95,20 @@ class Runner:
     def _margins(self, latent: Floats) -> tuple[Floats, Floats]:
         """A row for each constraint, and the log weights. Only one shape is ever compiled."""
         self.draws += latent.shape[1]
-        tiles = np.split(latent, latent.shape[1] // self.scouts, axis=1)
-        results = [self._kernel(self._distribution, tile) for tile in tiles]
-        rows = np.concatenate([list(map(np.asarray, rows)) for rows in results], axis=1)
+        compiled = needs_compiling(self._distribution) or self.work > COMPILED_WORK
+        tiles = np.split(latent, latent.shape[1] // self.scouts if compiled else 1, axis=1)
+        results = [run(self._kernel, compiled, self._distribution, tile) for tile in tiles]
+        rows = np.concatenate(results, axis=1)
         return rows[:-1], rows[-1]
 
 
 @lru_cache(maxsize=256)
-def _kernel(constraints: tuple[Constraint, ...]) -> Callable[[Any, Floats], list[Array]]:
+def _kernel(constraints: tuple[Constraint, ...]) -> Callable[[Any, Floats], Array]:
     """Compiled for these constraints. As a static argument they would be hashed at every move."""
 
-    def margins(distribution: Any, latent: Array) -> list[Array]:
-        vectors, log_weight = distribution.from_latent(latent)
-        return jnp.broadcast_arrays(*map(vectors.margin, constraints), log_weight)
+    def margins(distribution: Any, latent: Array) -> Array:
+        xp, (vectors, log_weight) = library_of(latent), distribution.from_latent(latent)
+        return xp.stack(xp.broadcast_arrays(*map(vectors.margin, constraints), log_weight))
 
     return jax.jit(margins)
 

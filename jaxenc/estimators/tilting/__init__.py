@@ -1,1 +1,1 @@
-"""Linear constraints on a conditional normal, by minimax tilting (Botev 2017) and Sobol' points."""
+"""Linear constraints on a conditional normal, by minimax tilting (Botev 2017) on a lattice."""

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from jaxenc.arrays import COMPILED_FROM, run
+from jaxenc.arrays import COMPILED_FROM, Floats, run
 from jaxenc.batch import in_lanes, put, size_of, take
-from jaxenc.distributions.base import Conditional, ConditionallyNormal, Projectable
+from jaxenc.distributions.base import Conditional, ConditionallyNormal, needs_compiling
 from jaxenc.estimators import mixture
 from jaxenc.estimators.base import Flag, Goal, Mass, Method
 from jaxenc.estimators.rows import Rows
 from jaxenc.estimators.tilting import kernel
 from jaxenc.estimators.tilting.sequence import Turns, take_turns
-from jaxenc.estimators.uncertain import Floats, Uncertain
+from jaxenc.estimators.uncertain import Uncertain
 from jaxenc.hypotheses.region import Constraint
-from jaxenc.sampling import sobol
+from jaxenc.sampling import lattice
 from jaxenc.sampling.numerics import bucket, power_of_two_within
 
 REPLICATES = 32  # independent shifts of the points, whose spread gives the standard error
@@ -59,7 +59,7 @@ class Tilting:
     def at_centre(self) -> tuple[Floats, Floats]:
         """The parameters' mean and factor at a typical nuisance."""
         # Compiled conditionals take a fixed number of nodes.
-        nodes = 1 if isinstance(self.distribution, Projectable) else self.nodes
+        nodes = self.nodes if needs_compiling(self.distribution) else 1
         identity = np.eye(self.distribution.parameter_count)
 
         def typical(distribution: Any, centre: Floats) -> tuple[Floats, Floats]:
@@ -72,7 +72,7 @@ class Tilting:
 
 
 class _Run:
-    """Each launch takes the next block of the Sobol' sequence, under every replicate's shift."""
+    """Each launch takes the next block of the lattice, under every replicate's shift."""
 
     def __init__(self, tilting: Tilting, turns: Turns, goal: Goal) -> None:
         self.tilting, self.turns, self.goal = tilting, turns, goal
@@ -118,15 +118,12 @@ class _Run:
             terms = self._block(pending, done)
         partial = self._may_miss_a_peak()
         log = _ratio(sums) + Uncertain.with_error(np.zeros(self.size), partial)
-        return Mass.of(log, Method.TILTING, draws, partial * int(Flag.LOWER_BOUND))
+        return Mass.of(log, Method.TILTING, draws, partial * Flag.LOWER_BOUND)
 
     def _central_locations(self) -> Floats:
         """The tilt at one typical nuisance, from which those at all the others are a step away."""
-        mean, factor = (part[:, None] for part in self.tilting.at_centre)
-        matrix = self.turns.matrix[:, None]
-        rows = Conditional(
-            np.zeros((self.size, 1)), (matrix @ mean[..., None])[..., 0], matrix @ factor
-        )
+        typical = (part[:, None] for part in (np.zeros(self.size), *self.tilting.at_centre))
+        rows = Conditional(*typical).times(self.turns.matrix[:, None])
         with np.errstate(all="ignore"):
             triangle = kernel.triangulate(self.turns, rows)
             return np.nan_to_num(kernel.find_tilt(self.turns, triangle, 0 * rows.mean)[1][:, 0])
@@ -164,7 +161,7 @@ class _Run:
 
     def _block(self, items: np.ndarray, block: int) -> Floats:
         """The three kinds of log term, shaped (3, items, replicates, nodes of each)."""
-        normals = sobol.normals(block, self.nodes // REPLICATES, self.shifts[0][items])
+        normals = lattice.normals(block, self.nodes // REPLICATES, self.shifts[0][items])
         normals = normals.reshape(len(items), self.nodes, self.rank)
         nuisance, log_proposal = take(self.proposal, items).transform(normals)
         log_mean, log_square, free = self._launch(items, nuisance, block, self.shifts[1][items])
@@ -182,7 +179,7 @@ class _Run:
     def _launch(
         self, items: np.ndarray, nuisance: Floats, block: int, shifts: np.ndarray
     ) -> tuple[Floats, Floats, Floats]:
-        points = sobol.words(self.basis, block, self.nodes // REPLICATES * self.points)
+        points = lattice.words(self.basis, block, self.nodes // REPLICATES * self.points)
         points, compiled = points.reshape(-1, self.points, self.basis).mT, self.tilting.compiled
 
         def launch(distribution: Any, turns: Turns, nuisance: Floats, *rest: Any) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 from jaxenc.arrays import library_of
 from jaxenc.distributions.base import Conditional
 from jaxenc.estimators.tilting.sequence import UNBOUNDED, Turns
-from jaxenc.sampling import sobol
+from jaxenc.sampling import lattice
 from jaxenc.sampling.truncated import Interval
 
 SOFTNESS = 0.02  # of the rows outside the basis, when finding the tilt
@@ -37,7 +37,7 @@ def integrate(rows: Conditional, turns: Turns, start: Any, shifts: Any, points: 
     xp = library_of(start)
     triangle = triangulate(turns, rows)
     tilt, location = find_tilt(turns, triangle, start[:, None] + 0 * triangle.lower)
-    uniforms = sobol.uniforms(points, shifts[:, :, None, :, None]).reshape(
+    uniforms = lattice.uniforms(points, shifts[:, :, None, :, None]).reshape(
         *tilt.shape[:2], *points.shape[1:]
     )
     logs = log_weights(turns, triangle, tilt, uniforms) - np.log(points.shape[-1])

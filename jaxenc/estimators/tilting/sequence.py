@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxenc.arrays import Floats
 from jaxenc.estimators.rows import Rows
-from jaxenc.estimators.uncertain import Floats
 
 UNBOUNDED = 1e100
 

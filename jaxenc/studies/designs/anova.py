@@ -10,8 +10,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from jaxenc import limits
+from jaxenc.arrays import Floats
 from jaxenc.errors import InputError
-from jaxenc.estimators.uncertain import Floats
 from jaxenc.models.anova import Anova, CellStatistics
 from jaxenc.models.normal_prior import NormalPrior
 from jaxenc.studies.designs.base import Design, for_each_group, size, spread, vector

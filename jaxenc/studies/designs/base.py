@@ -9,8 +9,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from jaxenc.arrays import Floats
 from jaxenc.errors import InputError, require_number, require_whole
-from jaxenc.estimators.uncertain import Floats
 from jaxenc.models.base import Model
 
 LARGEST_SIZE = 10**12

@@ -10,8 +10,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from jaxenc import limits
+from jaxenc.arrays import Floats
 from jaxenc.errors import InputError, require_number, require_whole
-from jaxenc.estimators.uncertain import Floats
 from jaxenc.models.intraclass import DivergencePrior, Intraclass
 from jaxenc.models.intraclass_statistics import Squares, defects, reduce_rows, with_squares
 from jaxenc.studies.designs.base import LARGEST_SIZE, Design, bounded, vector

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from jaxenc import limits
-from jaxenc.estimators.uncertain import Floats
+from jaxenc.arrays import Floats
 from jaxenc.models.multilevel import Multilevel, MultilevelPrior
 from jaxenc.models.multilevel_statistics import Statistics
 from jaxenc.studies.designs.base import Design, bounded, for_each_group, size, spread, vector

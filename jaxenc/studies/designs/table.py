@@ -11,8 +11,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from jaxenc import limits
+from jaxenc.arrays import Floats
 from jaxenc.errors import InputError
-from jaxenc.estimators.uncertain import Floats
 from jaxenc.models.table import DirichletPrior, Table
 from jaxenc.studies.designs.base import Design, bounded, for_each_group, size, vector
 

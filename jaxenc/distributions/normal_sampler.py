@@ -1,0 +1,58 @@
+"""Independent draws of a normal vector, or of one that is normal given a tabulated variance."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxenc.arrays import Array, library_of
+from jaxenc.distributions.vectors import Deviations, mix
+from jaxenc.sampling import variates
+from jaxenc.sampling.alias import Alias
+
+
+class Variance(NamedTuple):
+    """How it moves coordinates that are standard normal at a typical variance. All is float32."""
+
+    precisions: Alias  # relative to the typical one
+    from_prior: Any  # the shares of each coordinate's precision
+    from_data: Any
+    pull: Any  # of the data on its mean
+
+    def apply(self, key: variates.Key, normals: variates.Rows) -> variates.Rows:
+        precision = self.precisions.draw(key, len(normals[0]))
+
+        def given(normal: Array, from_prior: Array, from_data: Array, pull: Array) -> Array:
+            spread = library_of(key).rsqrt(from_prior + from_data * precision)
+            return spread * (normal + pull * (precision - 1) * spread)
+
+        return variates.each_row(given, normals, *self[1:])
+
+
+class NormalSampler(NamedTuple):
+    centre: Any
+    scale: Any
+    mixing: Any  # float32; None if the factor is diagonal
+    variance: Variance | None
+
+    @staticmethod
+    def of(centre: Any, factor: Any, variance: Variance | None = None) -> "NormalSampler":
+        """A batch, from factors (items, P, P), or (items, P) if they are diagonal."""
+        if factor.ndim == 2:
+            return NormalSampler(centre, factor, None, variance)
+        scale = np.linalg.norm(factor, axis=2)
+        mixing = (factor / scale[..., None]).astype(np.float32)
+        return NormalSampler(centre, scale, mixing, variance)
+
+    @property
+    def values_per_draw(self) -> int:
+        return self.centre.shape[-1]
+
+    @property
+    def work(self) -> float:
+        return max(self.values_per_draw / 4, 1.0)
+
+    def draw(self, key: variates.Key, chains: int) -> tuple[Deviations, bool]:
+        rows = variates.normal_rows(variates.fold_in(key, 0), len(self.centre), chains)
+        if self.variance is not None:
+            rows = self.variance.apply(variates.fold_in(key, 1), rows)
+        return Deviations(self.centre, self.scale, mix(self.mixing, rows)), True

@@ -59,6 +59,6 @@ def _words_a_second(dtype: Any) -> float:
 
     def on_all(seed: int) -> None:
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(on_a_thread, variates.keys([seed], threads)))
+            list(pool.map(on_a_thread, variates.fresh_keys(variates.generator([seed]), threads)))
 
     return threads * width * steps / min(timed(on_all, seed)[0] for seed in range(4))

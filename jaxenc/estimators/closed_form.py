@@ -50,14 +50,11 @@ def under_normal(
 
 def _centred_orthant(rows: Rows, mean: Floats, covariance: Floats) -> Mass | None:
     """Sheppard's formula, for two or three rows. It loses the digits of a very thin wedge."""
-    rising = np.isinf(rows.upper)
-    scales = np.sqrt(covariance.diagonal(axis1=1, axis2=2)) * np.where(rising, 1, -1)
-    offsets = (mean - np.where(rising, rows.lower, rows.upper)) / scales
-    if (rising != np.isfinite(rows.lower)).any() or not (abs(offsets) < 1e-10).all():
+    scales = np.sqrt(covariance.diagonal(axis1=1, axis2=2))
+    if np.isfinite(rows.upper).any() or not (abs(mean - rows.lower) < 1e-10 * scales).all():
         return None
-    size, correlations = len(rising), covariance / scales[:, None] / scales[..., None]
-    pairs = np.triu(correlations, 1).clip(-1, 1)
-    mass = (1 + 2 / np.pi * np.arcsin(pairs).sum(axis=(1, 2))) / 2**size
+    pairs = np.triu(covariance / scales[:, None] / scales[..., None], 1).clip(-1, 1)
+    mass = (1 + 2 / np.pi * np.arcsin(pairs).sum(axis=(1, 2))) / 2 ** len(rows.lower)
     return Mass.exact(np.log(mass)) if mass.min() > 1e-4 and abs(pairs).max() < 1 - 1e-6 else None
 
 

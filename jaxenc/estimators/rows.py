@@ -21,7 +21,7 @@ class Rows(NamedTuple):
     def of(
         constraints: Sequence[Constraint], equalities: Sequence[Constraint], size: int
     ) -> "Rows":
-        """The two sides of a range become one row."""
+        """The two sides of a range become one row, and a lone bound a lower one."""
         rows = [(_weights(row, size), -row.form.constant, -row.form.constant) for row in equalities]
         ranges: dict[bytes, tuple[Floats, float, float]] = {}
         for constraint in constraints:
@@ -31,7 +31,10 @@ class Rows(NamedTuple):
             _, lower, upper = ranges.get(weights.tobytes(), (weights, -np.inf, np.inf))
             bounds = (max(lower, bound), upper) if first > 0 else (lower, min(upper, bound))
             ranges[weights.tobytes()] = weights, *bounds
-        rows += ranges.values()
+        rows += [
+            (weights, lower, upper) if lower > -np.inf else (-weights, -upper, np.inf)
+            for weights, lower, upper in ranges.values()
+        ]
         matrix, lowers, uppers = (np.array([row[part] for row in rows]) for part in range(3))
         return Rows(matrix.reshape(-1, size), lowers, uppers, len(equalities))
 

@@ -26,7 +26,7 @@ def words(dimensions: int, block: int, size: int) -> NDArray[np.uint32]:
 
 def uniforms(points: Any, shifts: Any) -> Any:
     """In (0, 1), for NumPy or JAX arrays of words."""
-    return abs((points + shifts).astype(np.int32).astype(float) + 0.5) * 2.0**-31
+    return abs((points + shifts).astype(np.int32) + np.float64(0.5)) * 2.0**-31
 
 
 def normals(block: int, size: int, shifts: NDArray[np.uint32]) -> NDArray[np.float64]:

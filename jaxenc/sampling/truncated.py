@@ -29,12 +29,7 @@ class Interval(NamedTuple):
         width = xp.maximum(xp.maximum(upper, -lower) - start, 0) * (lower < upper)
         low, stretch = xp.minimum(start, FAR), xp.maximum(start / FAR, 1)
         high = xp.minimum(low + width * stretch, FAR + 5)
-
-        def tail(edge: Any) -> Any:
-            return xp.erfc(edge * 0.5**0.5) / 2
-
-        two_sided = xp.any(high < FAR + 5).astype(np.int32)
-        above, beyond = tail(low), xp.switch(two_sided, (xp.zeros_like, tail), high)
+        above, beyond = _tail(low), xp.cond(xp.any(high < FAR + 5), _tail, xp.zeros_like, high)
         return Interval(1 - 2.0 * mirrored, start, stretch, low, high, beyond, above - beyond)
 
     def moments(self) -> tuple[Any, Any]:
@@ -56,3 +51,19 @@ class Interval(NamedTuple):
 
     def _restore(self, stand_in: Any) -> Any:
         return self.sign * (self.start + (stand_in - self.low) / self.stretch)
+
+
+def draw_between(lower: Any, upper: Any, uniform: Any) -> tuple[Any, Any]:
+    """As `Interval.draw`, with a shortcut where all are lower bounds that are not FAR."""
+    xp = library_of(uniform)
+
+    def above() -> tuple[Any, Any]:
+        mass = _tail(lower)
+        return -xp.ndtri(uniform * mass), xp.log(mass)
+
+    is_plain = (lower.max() < FAR) & (upper.min() > FAR + 5)
+    return xp.cond(is_plain, above, lambda: Interval.of(lower, upper).draw(uniform))
+
+
+def _tail(edge: Any) -> Any:
+    return library_of(edge).erfc(edge * 0.5**0.5) / 2

@@ -14,7 +14,7 @@ from jaxenc.arrays import library_of
 from jaxenc.distributions.base import Conditional
 from jaxenc.estimators.tilting.sequence import UNBOUNDED, Turns
 from jaxenc.sampling import lattice
-from jaxenc.sampling.truncated import Interval
+from jaxenc.sampling.truncated import Interval, draw_between
 
 SOFTNESS = 0.02  # of the rows outside the basis, when finding the tilt
 MOST_ITERATIONS = 120
@@ -37,10 +37,7 @@ def integrate(rows: Conditional, turns: Turns, start: Any, shifts: Any, points: 
     xp = library_of(start)
     triangle = triangulate(turns, rows)
     tilt, location = find_tilt(turns, triangle, start[:, None] + 0 * triangle.lower)
-    uniforms = lattice.uniforms(points, shifts[:, :, None, :, None]).reshape(
-        *tilt.shape[:2], *points.shape[1:]
-    )
-    logs = log_weights(turns, triangle, tilt, uniforms) - np.log(points.shape[-1])
+    logs = log_weights(turns, triangle, tilt, shifts, points) - np.log(points.shape[-1])
     top = xp.maximum(logs.max(axis=2), -1e300)
     weights = xp.exp(logs - top[..., None])
     return top + xp.log(weights.sum(axis=2)), 2 * top + xp.log((weights**2).sum(axis=2)), location
@@ -107,8 +104,8 @@ def find_tilt(turns: Turns, triangle: Triangle, start: Any) -> tuple[Any, Any]:
     return (pull[..., None, :] @ slopes)[..., 0, :], location
 
 
-def log_weights(turns: Turns, triangle: Triangle, tilt: Any, uniforms: Any) -> Any:
-    """Weights, whose mean is the mass, from (items, nodes, basis, points) uniforms."""
+def log_weights(turns: Turns, triangle: Triangle, tilt: Any, shifts: Any, points: Any) -> Any:
+    """(items, nodes, points) weights, whose mean is the mass."""
     xp, basis = library_of(tilt), turns.bounding.shape[1]
     parts = triangle.slopes[..., :basis], triangle.lower[..., None], triangle.upper[..., None]
 
@@ -126,12 +123,13 @@ def log_weights(turns: Turns, triangle: Triangle, tilt: Any, uniforms: Any) -> A
     def draw(turn: Any, carry: tuple[Any, Any]) -> tuple[Any, Any]:
         z, log_weight = carry
         rows, shift = turns.bounding[:, turn], tilt[..., turn, None]
-        shared = xp.any(rows != rows[:, :1]).astype(np.int32)  # most turns have just their own row
-        lower, upper = xp.switch(shared, (own_bounds, shared_bounds), turn, z)
-        interval = Interval.of(lower - shift, upper - shift)
-        offset, log_mass = interval.draw(uniforms[:, :, turn])
+        is_shared = xp.any(rows != rows[:, :1])  # most turns have just their own row
+        lower, upper = xp.cond(is_shared, shared_bounds, own_bounds, turn, z)
+        uniform = lattice.uniforms(points[:, turn], shifts[:, :, turn, None, None])
+        offset, log_mass = draw_between(lower - shift, upper - shift, uniform.reshape(lower.shape))
         log_weight = log_weight + log_mass - shift * (offset + shift / 2)
         return xp.overwrite(z, np.s_[:, :, turn], shift + offset), log_weight
 
-    start = xp.zeros_like(uniforms), triangle.log_density[..., None] + 0 * uniforms[:, :, 0]
+    z = xp.zeros((*tilt.shape[:2], *points.shape[1:]))
+    start = z, triangle.log_density[..., None] + z[:, :, 0]
     return xp.fori_loop(turns.is_equality[0].sum(), turns.rank[0], draw, start)[1]

@@ -10,13 +10,13 @@ import jax
 import jax.numpy as jnp
 
 from benchmarks.harness import cores, timed
+from jaxenc.estimators.count import FIXED_WORK
 from jaxenc.sampling import variates
 
 
 def seconds_for_bits(count: Callable[[int], Any], draws: int) -> float:
     """`count(draws)` runs the sampler. The words of its warm-up are left out."""
-    with jax.enable_x64(True):
-        needed = _words_for_each_draw(count, draws // 20)
+    needed = _words_for_each_draw(count, max(draws // 20, FIXED_WORK + 1))
     return draws * sum(words / _words_a_second(dtype) for dtype, words in needed.items())
 
 
@@ -49,9 +49,11 @@ def _words_a_second(dtype: Any) -> float:
     def generate(words: jax.Array) -> jax.Array:
         def step(index: jax.Array, total: jax.Array) -> jax.Array:
             key = jax.random.fold_in(variates.as_key(words), index)
-            return total ^ jax.random.bits(key, (width,), dtype)
+            bits = jax.random.bits(key, (width,), dtype)
+            # Folded to 32 bits, as a sampler's results are: storing 64 would halve the rate.
+            return total ^ (bits ^ bits >> 8 * bits.itemsize // 2).astype(jnp.uint32)
 
-        return jax.lax.fori_loop(0, steps, step, jnp.zeros(width, dtype))
+        return jax.lax.fori_loop(0, steps, step, jnp.zeros(width, jnp.uint32))
 
     def on_a_thread(words: Any) -> None:
         with jax.enable_x64(True):

@@ -138,7 +138,6 @@ def from_command_line(job: Callable[[], Job], others: Sequence[Rival], bench: Be
 
 
 def numpyro_model(scale: int, bench: Bench) -> None:
-    """One model object serves every seed, because it owns its compiled sampler."""
     from benchmarks.peers.numpyro_models import robust, sampler
 
     data, precision = inputs.one_way(4, 0.5, 10 * scale), 0.02

@@ -1,18 +1,19 @@
 """One kernel, two libraries.
 
-Compiling a kernel takes seconds, and one analysis needs milliseconds of it. So kernels ask
-`library_of` for their functions: given NumPy arrays they just run, and under `jax.jit` the same
-lines compile for a large job.
+Importing JAX and compiling a kernel take seconds, and one analysis needs milliseconds of it. So
+kernels ask `library_of` for their functions: given NumPy arrays they just run, and for a large job
+`run` compiles the same lines.
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from importlib import import_module
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
+
+from jaxenc import trees
 
 COMPILED_FROM = 1024  # items in a batch
 Array = Any  # of NumPy or of JAX
@@ -21,87 +22,33 @@ Floats = NDArray[np.float64]
 
 def library_of(*arrays: Any) -> Any:
     for array in arrays:
-        if not isinstance(array, np.ndarray) and isinstance(array, jax.Array):  # the first is quick
-            return _JAX
-    return _NUMPY
+        if not is_host(array):
+            return jax_library()
+    return NUMPY
+
+
+def is_host(array: Any) -> bool:
+    return isinstance(array, _HOST_TYPES)
+
+
+@cache
+def jax_library() -> Any:
+    from jaxenc.compiling import Jax
+
+    return Jax()
 
 
 def run(kernel: Callable[..., Any], compiled: bool, *arrays: Any, **static: Any) -> Any:
-    """Call a function that is decorated with `jax.jit`, with or without compiling it."""
+    """Call a kernel, with or without compiling it. Each new keyword value compiles it again."""
     if compiled:
-        return kernel(*arrays, **static)
+        return jax_library().run(kernel, *arrays, **static)
     with np.errstate(all="ignore"):
-        return kernel.__wrapped__(*jax.tree.map(np.asarray, arrays), **static)  # type: ignore[attr-defined]
+        return kernel(*trees.map_arrays(np.asarray, arrays), **static)
 
 
-class _Jax:
-    fori_loop = staticmethod(jax.lax.fori_loop)
-    while_loop = staticmethod(jax.lax.while_loop)
-    switch = staticmethod(jax.lax.switch)
-    cond = staticmethod(jax.lax.cond)
-    rsqrt = staticmethod(jax.lax.rsqrt)
-    gammaln = staticmethod(jax.lax.lgamma)
-    erf = staticmethod(jax.lax.erf)
-    erfc = staticmethod(jax.lax.erfc)
+class NumPy:
+    """NumPy and SciPy's special functions, with the other methods of `compiling.Jax`."""
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(jnp, name)
-
-    def ndtri(self, x: Any) -> Any:
-        return jax.scipy.special.ndtri(x)
-
-    def log_ndtr(self, x: Any) -> Any:
-        return jax.scipy.special.log_ndtr(x)
-
-    def pick(self, table: Any, index: Any) -> Any:
-        """Rows of a table. With no check of the bounds, this vectorises."""
-        return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-    def kept(self, value: Any) -> Any:
-        """A value computed once. On a CPU, XLA repeats it for each reader, unless in a branch."""
-        if jax.default_backend() != "cpu":
-            return value
-        always = jax.lax.optimization_barrier(True)
-        return jax.lax.cond(always, lambda: value, lambda: jnp.zeros_like(value))
-
-    def sum_of_rows(self, rows: Any) -> Any:
-        """On a CPU, XLA's own reduction over the first axis is several times slower."""
-        if len(rows) <= 12:
-            return sum(rows[1:], rows[0])
-        return self.matmul(jnp.ones(len(rows), rows.dtype), rows)
-
-    def matmul(self, left: Any, right: Any) -> Any:
-        """On a GPU, float32 products would otherwise keep only three digits."""
-        return jnp.matmul(left, right, precision="highest")
-
-    def stack_flags(self, flags: Sequence[Any], size: int) -> Any:
-        """Rows of 0 and 1, by way of the bits of a word, so that one pass sets 31 of them."""
-        rows = []
-        for first in range(0, len(flags), 31):
-            some = flags[first : first + 31]
-            bits = [jnp.where(flag, np.int32(1 << i), np.int32(0)) for i, flag in enumerate(some)]
-            word = self.kept(sum(bits, jnp.zeros(size, np.int32)))
-            rows.append(word >> np.arange(len(some), dtype=np.int32)[:, None] & 1)
-        return jnp.concatenate(rows)
-
-    def quick_log(self, x: Any) -> Any:
-        """Good to seven digits. XLA vectorises a log in float32 only, at five times the speed."""
-        return jnp.log(x.astype(np.float32)).astype(x.dtype)
-
-    def overwrite(self, array: Any, index: Any, values: Any) -> Any:
-        """The array with some entries replaced. The argument must not be used again."""
-        return array.at[index].set(values)
-
-    def iterate(self, advance: Callable[[Any], Any], first: Any, count: int) -> Any:
-        """The first `count` values of each part of a tuple."""
-        return jax.lax.scan(lambda x, _: (advance(x), x), first, length=count)[1]
-
-    def running_log_sum(self, array: Any) -> Any:
-        _, rest = jax.lax.scan(lambda a, b: (jnp.logaddexp(a, b),) * 2, array[0], array[1:])
-        return jnp.concatenate([array[:1], rest])
-
-
-class _NumPy:
     quick_log = np.log
     sum_of_rows = np.add.reduce
     running_log_sum = staticmethod(np.logaddexp.accumulate)
@@ -110,6 +57,12 @@ class _NumPy:
         home = np if hasattr(np, name) else import_module("scipy.special")
         setattr(self, name, getattr(home, name))
         return getattr(home, name)
+
+    def width(self) -> int:
+        return 1
+
+    def in_any_item(self, flag: Any) -> Any:
+        return flag
 
     def rsqrt(self, x: Any) -> Any:
         return 1 / np.sqrt(x)
@@ -152,4 +105,5 @@ class _NumPy:
         return (if_so if holds else if_not)(*operands)
 
 
-_JAX, _NUMPY = _Jax(), _NumPy()
+NUMPY = NumPy()
+_HOST_TYPES = np.ndarray, np.generic, float, int, np.random.Generator

@@ -257,6 +257,15 @@ def test_help_imports_nothing_heavy(start):
     assert not modules & {"jax", "numpy", "polars", "rich", "lark"}
 
 
+def test_a_small_analysis_does_not_wait_for_jax(start):
+    nonlinear = "design[1]*design[4] > design[2]*design[3]"
+    command = start(*CEREAL, "-H", ORDER, "-H", nonlinear, flags=["-X", "importtime"])
+    out, imports = command.communicate()
+    modules = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert nonlinear in out and "numpy" in modules
+    assert not modules & {"jax", "scipy.stats"}
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="the cache folder is chosen by XDG variables")
 def test_compiled_code_is_cached_and_a_closed_pipe_is_quiet(start, tmp_path):
     command = start(*CEREAL, "-H", ORDER, "--method", "count", "--draws", "3e6")

@@ -48,7 +48,6 @@ def gamma_cdf(shape, logs):
     return np.where(logs < -30, leading, special.gammainc(shape, np.exp(logs)))
 
 
-@jax.jit
 def gammas(words, shape):
     return draw_gammas(variates.as_key(words[0]), shape, CHAINS, needs_logs(shape))
 

@@ -1,6 +1,7 @@
 """Draws from other programs, and NumPyro models."""
 
 import arviz as az
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -176,6 +177,16 @@ def test_cereal_in_numpyro_and_through_draws_agrees_with_anova():
     assert 5000 <= je.compare(model, hypotheses, draws=5000)[0].draws <= 6000
     assert je.compare(model, hypotheses, precision=0.01).to_dict() == direct.to_dict()
     assert model.summary("gap > 1", draws=8000)["gap"].lower > 1
+
+
+def test_the_users_arrays_still_serve_their_own_sampling():
+    def model(g, y):
+        numpyro.sample("y", dist.Normal(numpyro.sample("mu", dist.Normal().expand([2]))[g]), obs=y)
+
+    g, y = np.array([0, 1, 1]), np.array([0.1, 0.2, 0.3])
+    je.NumPyro(model, g, y)
+    drawn = numpyro.infer.Predictive(model, num_samples=5)(jax.random.key(0), g, None)
+    assert drawn["y"].shape == (5, 3)
 
 
 def test_new_data_for_a_numpyro_model_compile_nothing():

@@ -4,7 +4,17 @@ import pytest
 from support import ROOT
 
 LAYERS = [
-    {"arrays", "batch", "errors", "limits", "progress", "reportable", "version"},
+    {
+        "arrays",
+        "batch",
+        "compiling",
+        "errors",
+        "limits",
+        "progress",
+        "reportable",
+        "trees",
+        "version",
+    },
     {"sampling"},
     {"data", "hypotheses"},
     {"distributions"},

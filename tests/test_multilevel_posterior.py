@@ -285,7 +285,7 @@ def test_warm_up_lasts_until_the_start_is_forgotten(memory, converges):
         return memory * values + np.sqrt(1 - memory**2) * jax.random.normal(key, values.shape)
 
     start = 5 + 2 * np.random.default_rng(0).normal(size=(1, 256))
-    warm = warm_up(variates.as_key(np.zeros(1, np.uint32)), sweep, lambda x: x, start)
+    warm = warm_up(variates.as_key(jnp.zeros(1, np.uint32)), sweep, lambda x: x, start)
     assert warm.converged == converges
     if converges:
         assert_within_errors(warm.state.mean(), 0, 1 / 16)

@@ -20,7 +20,8 @@ def float64():
 
 
 def key_of(seed, compiled=True):
-    return variates.as_key(variates.fresh_keys(variates.generator((seed,)), 1, compiled)[0])
+    (words,) = variates.fresh_keys(variates.generator((seed,)), 1, compiled)
+    return variates.as_key(jax.numpy.asarray(words) if compiled else words)
 
 
 @pytest.fixture(params=[False, True], ids=["numpy", "jax"])

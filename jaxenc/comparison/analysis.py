@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxenc.batch import size_of, take
@@ -33,15 +32,14 @@ class Analysis:
         self.seed = require_whole("seed", seed, least=0, most=2**64 - 1)
 
     def encompass(self, statistics: Any, prior: Any) -> Encompassing:
-        with jax.enable_x64(True):
-            return self.model.encompass(self.hypotheses, statistics, prior)
+        return self.model.encompass(self.hypotheses, statistics, prior)
 
     @staticmethod
     def settings_of(encompassing: Encompassing) -> dict[str, Any]:
         return _settings_at(encompassing.settings, 0)
 
     def weigh(self, encompassing: Encompassing) -> "Weighed":
-        with jax.enable_x64(True), progress_bar("Measuring") as progress:
+        with progress_bar("Measuring") as progress:
             evidence = weigh(encompassing, self.hypotheses, self.options, (self.seed,), progress)
         return Weighed(self, encompassing, evidence)
 
@@ -96,6 +94,6 @@ class Weighed:
 def _settings_at(settings: Any, item: int) -> Any:
     if isinstance(settings, Mapping):
         return {name: _settings_at(part, item) for name, part in settings.items()}
-    if isinstance(settings, np.ndarray | jax.Array | Sequence) and not isinstance(settings, str):
+    if isinstance(settings, np.ndarray | Sequence) and not isinstance(settings, str):
         return plain(np.asarray(settings)[item % len(settings)])
     return plain(settings)

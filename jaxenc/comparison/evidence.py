@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,6 +17,7 @@ from jaxenc.estimators.uncertain import Uncertain, log_sum
 from jaxenc.hypotheses.feasibility import all_of, is_empty
 from jaxenc.hypotheses.region import EVERYTHING, Hypothesis, complement
 from jaxenc.models.base import Encompassing
+from jaxenc.trees import arrays_in
 
 __all__ = ["Evidence", "Options", "rows_of", "weigh"]
 
@@ -104,7 +104,7 @@ def _usable(encompassing: Encompassing) -> tuple[Any, Any, NDArray[np.bool_]]:
     """Degenerate items are swapped for a sound one, so that no estimator labours over them."""
     prior, posterior, _ = encompassing
     failed = np.zeros(size_of(posterior), bool)
-    for leaf in map(np.asarray, jax.tree.leaves((prior, posterior))):
+    for leaf in map(np.asarray, arrays_in((prior, posterior))):
         if leaf.dtype.kind == "f" and np.isnan(leaf).any():
             failed |= np.isnan(leaf).reshape(len(leaf), -1).any(axis=1)
     if failed.any():

@@ -6,7 +6,6 @@ from dataclasses import dataclass, fields, replace
 from itertools import product
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxenc import limits
@@ -18,6 +17,7 @@ from jaxenc.comparison.result import SIDES, Comparison, method_name, plain
 from jaxenc.errors import InputError, near_matches
 from jaxenc.models.base import Encompassing, Hypotheses, Model, RowModel
 from jaxenc.reportable import Reportable
+from jaxenc.trees import arrays_in, map_arrays, structure_of
 from jaxenc.version import __version__
 
 
@@ -173,8 +173,8 @@ def sensitivity(
     # Priors that lead to the same kind of distribution make one batch.
     batches = defaultdict(list)
     for index, encompassing in enumerate(each):
-        leaves, structure = jax.tree.flatten(encompassing)
-        batches[structure, tuple(map(np.shape, leaves))].append(index)
+        shapes = tuple(map(np.shape, arrays_in(encompassing)))
+        batches[structure_of(encompassing), shapes].append(index)
     parts = tuple(analysis.weigh(_joined([each[i] for i in batch])) for batch in batches.values())
     places = {
         i: (p, item) for p, batch in enumerate(batches.values()) for item, i in enumerate(batch)
@@ -206,7 +206,7 @@ def _combinations(prior: Any, grid: Mapping[str, Any]) -> list[Any]:
 
 
 def _joined(batch: list[Encompassing]) -> Encompassing:
-    settings = jax.tree.map(
+    settings = map_arrays(
         lambda *parts: np.concatenate([np.atleast_1d(p) for p in parts]),
         *(e.settings for e in batch),
     )

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxenc.arrays import Array, library_of
@@ -13,6 +12,7 @@ from jaxenc.distributions.gaussian import Gaussian
 from jaxenc.distributions.vectors import Deviations
 from jaxenc.hypotheses.region import Affine, Constraint, Parameter, Variable
 from jaxenc.sampling import variates
+from jaxenc.trees import node
 
 FLATNESS = 1e3  # a normal this many ranges wide is flat within the range, to seven digits
 
@@ -40,7 +40,7 @@ class Box:
         return ((values > self.lower) & (values < self.upper)).all(axis=0)
 
 
-@jax.tree_util.register_dataclass
+@node
 @dataclass(frozen=True)
 class Uniform:
     """For integrals, it is a flat normal cut to the box."""
@@ -72,7 +72,7 @@ class Uniform:
         return Deviations(self.flat.mean, half, centred)
 
 
-@jax.tree_util.register_dataclass
+@node
 @dataclass(frozen=True)
 class Boxed:
     """A distribution cut to a box: its draws count only where they fall inside."""

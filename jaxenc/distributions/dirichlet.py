@@ -6,24 +6,24 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxenc.arrays import Array
-from jaxenc.batch import in_any_item, take
+from jaxenc.arrays import Array, library_of
+from jaxenc.batch import take
 from jaxenc.distributions.dirichlet_atoms import Atoms, Cells, distinct_constraints, expand
 from jaxenc.distributions.dirichlet_vectors import DrawnGammas, LogGammas
 from jaxenc.distributions.families import BetaFamily, GammaFamily
 from jaxenc.hypotheses.region import Constraint, Region, Share, Variable
 from jaxenc.sampling import dirichlet as sampling
 from jaxenc.sampling.variates import Key
+from jaxenc.trees import node
 
 TRIAL_DRAWS = 4096
 TOLERATED_TIES = 5e-4
 
 
-@jax.tree_util.register_dataclass
+@node
 @dataclass(frozen=True)
 class Dirichlet:
     """`shape` is (items, atoms). Once narrowed, it knows the constraints that it will be asked."""
@@ -51,7 +51,7 @@ class Dirichlet:
         return max(self.latent_size, self._monomials / 16)
 
     def draw(self, key: Key, chains: int) -> tuple[DrawnGammas, Array]:
-        in_logs = in_any_item(sampling.needs_logs(self.shape))
+        in_logs = library_of(key).in_any_item(sampling.needs_logs(self.shape))
         draws, valid = sampling.draw_gammas(key, self.shape, chains, in_logs)
         return DrawnGammas(self.atoms, self.constraints, draws, self.shape, in_logs), valid
 

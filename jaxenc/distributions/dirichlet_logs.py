@@ -14,13 +14,13 @@ from functools import lru_cache, partial, reduce
 from itertools import chain, product, zip_longest
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxenc.arrays import Array, library_of
 from jaxenc.distributions.dirichlet_atoms import Atoms, Cells, expand, shares_of
 from jaxenc.hypotheses.region import Affine, Call, Constraint, Share, Variable
+from jaxenc.trees import map_arrays
 
 Rows = tuple[int, ...]
 ROUNDING = 1e-14
@@ -196,7 +196,7 @@ def _call(function: str, arguments: Sequence[_Number]) -> _Number:
     def extreme(left: _Number, right: _Number) -> _Number:
         # Where the two cannot be told apart, either will do.
         keeps_left = (_sum((1, -1), (left, right)).value() > 0) == (function == "max")
-        return jax.tree.map(lambda *pair: xp.where(keeps_left, *pair), left, right)
+        return map_arrays(lambda *pair: xp.where(keeps_left, *pair), left, right)
 
     _, signs, logs = zip(*(argument.without_head() for argument in arguments), strict=True)
     match function:

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
 from typing import Any, NamedTuple, cast
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxenc.arrays import Array, library_of
+from jaxenc.arrays import Array, is_host, library_of
 from jaxenc.distributions.dirichlet_atoms import Atoms, Cells, expand, oriented
 from jaxenc.distributions.dirichlet_logs import Rows, log_margins
 from jaxenc.hypotheses.kernel import evaluate
@@ -76,12 +74,13 @@ class DrawnGammas(_Gammas):
         def plain() -> list[Array]:
             return _plain_margins(self.draws, self.atoms, constraints)
 
-        if not isinstance(self.in_logs, jax.Array):
+        if is_host(self.in_logs):
             return list(signs()) if self.in_logs else plain()
         # Outside the branch, the plain margins fuse with the count.
-        zeros = jnp.zeros((len(constraints), self.draws.shape[1]), np.int8)
-        pairs = zip(jax.lax.cond(self.in_logs, signs, lambda: zeros), plain(), strict=True)
-        return [jnp.where(self.in_logs, *pair) for pair in pairs]
+        xp = library_of(self.in_logs)
+        zeros = xp.zeros((len(constraints), self.draws.shape[1]), np.int8)
+        pairs = zip(xp.cond(self.in_logs, signs, lambda: zeros), plain(), strict=True)
+        return [xp.where(self.in_logs, *pair) for pair in pairs]
 
 
 def _probabilities(logs: Array) -> Array:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxenc.arrays import Array, library_of
@@ -13,9 +12,10 @@ from jaxenc.distributions.families import NormalFamily, indices_of
 from jaxenc.distributions.normal_sampler import NormalSampler
 from jaxenc.distributions.vectors import Deviations, mix
 from jaxenc.hypotheses.region import Variable
+from jaxenc.trees import node
 
 
-@jax.tree_util.register_dataclass
+@node
 @dataclass(frozen=True)
 class Gaussian:
     mean: Any

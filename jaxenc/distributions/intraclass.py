@@ -9,17 +9,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import jax
 import numpy as np
 
-from jaxenc.arrays import Array, library_of
+from jaxenc.arrays import Array, is_host, library_of
 from jaxenc.batch import repeat, take
+from jaxenc.trees import node
 
 # At this |u| the sum prior has fallen by at least exp(-75), and exp(2u) is still a float64.
 REACH = 300.0
 
 
-@jax.tree_util.register_dataclass
+@node
 @dataclass(frozen=True)
 class Correlation:
     """The prior of u times the restricted likelihood, as an `estimators.intervals.LineDensity`.
@@ -132,8 +132,8 @@ def _total(terms: Callable[..., tuple[Array, ...]], *tables: Array) -> tuple[Arr
         return tuple(map(operator.add, totals, terms(*(table[row] for table in tables))))
 
     totals = terms(*(table[0] for table in tables))
-    if len(tables[0]) > 8 and isinstance(tables[0], jax.Array):
-        return jax.lax.fori_loop(1, len(tables[0]), add, totals)
+    if len(tables[0]) > 8 and not is_host(tables[0]):
+        return library_of(tables[0]).fori_loop(1, len(tables[0]), add, totals)
     for row in range(1, len(tables[0])):
         totals = add(row, totals)
     return totals
@@ -141,15 +141,14 @@ def _total(terms: Callable[..., tuple[Array, ...]], *tables: Array) -> tuple[Arr
 
 def _log(x: Array) -> Array:
     """The log of a positive float64, in arithmetic that vectorises: on a CPU, XLA's does not."""
-    if isinstance(x, np.ndarray):
+    if is_host(x):
         return np.log(x)
-    bits = jax.lax.bitcast_convert_type(x, np.int64)
+    bits = library_of(x).bitcast(x, np.int64)
     exponent = (bits - np.sqrt(0.5).view(np.int64)) >> 52
-    mantissa = jax.lax.bitcast_convert_type(bits - (exponent << 52), np.float64)
+    mantissa = library_of(x).bitcast(bits - (exponent << 52), np.float64)
     z = (mantissa - 1) / (mantissa + 1)
     series: Any = 0.0
     for power in range(19, 0, -2):
         series = series * (z * z) + 2 / power
-    return (
-        exponent.astype(np.int32).astype(np.float64) * np.log(2) + z * series + 0 * x
-    )  # NaN stays NaN
+    power_of_two = exponent.astype(np.int32).astype(np.float64) * np.log(2)
+    return power_of_two + z * series + 0 * x  # NaN stays NaN

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxenc.batch import in_any_item
+from jaxenc.arrays import library_of
 from jaxenc.distributions.base import Conditional, Start
 from jaxenc.distributions.vectors import Deviations
 from jaxenc.sampling import multilevel, variates
@@ -119,7 +119,11 @@ class MultilevelPosterior(NamedTuple):
     def step(self, key: Array, state: State, chains: int) -> tuple[State, Deviations]:
         steps = (state.steps + 1) % self.redraws
         swept = jax.lax.cond(
-            in_any_item(steps == 0), self._sweep, lambda _, same: same, key, state.chains
+            library_of(key).in_any_item(steps == 0),
+            self._sweep,
+            lambda _, same: same,
+            key,
+            state.chains,
         )
         deviations = swept.mean + small.times(swept.factor, state.noise)
         state = State(swept, steps, variates.normal(jax.random.fold_in(key, 0), state.noise.shape))

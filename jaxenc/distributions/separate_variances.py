@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxenc.arrays import Array, library_of
@@ -18,6 +16,7 @@ from jaxenc.hypotheses.region import Variable
 from jaxenc.sampling import variates
 from jaxenc.sampling.numerics import log_trapezoid
 from jaxenc.sampling.warm_up import warm_up
+from jaxenc.trees import map_arrays
 
 
 class SeparateVariances(NamedTuple):
@@ -35,7 +34,7 @@ class SeparateVariances(NamedTuple):
         flat = NormalPosterior.of(
             alone, root, root * means.reshape(-1, 1), scatter.ravel(), df.ravel()
         )
-        groups = jax.tree.map(lambda leaf: leaf.reshape(*counts.shape, *leaf.shape[1:]), flat)
+        groups = map_arrays(lambda leaf: leaf.reshape(*counts.shape, *leaf.shape[1:]), flat)
         return SeparateVariances(groups, np.sqrt(shared / own[:, 0]))
 
     @property
@@ -57,7 +56,7 @@ class SeparateVariances(NamedTuple):
     def nuisance_guess(self) -> tuple[Any, Any]:
         """The log variances, and last the shared level in its prior's standard deviations."""
         items, size = self.groups.df.shape
-        flat = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), self._at_level_guess())
+        flat = map_arrays(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), self._at_level_guess())
         mean, deviation = (part.reshape(items, size) for part in flat.nuisance_guess())
         precision = 1 + size * self.level**2
         level = self.level * self.groups.target.sum(axis=(1, 2)) / precision
@@ -88,29 +87,29 @@ class SeparateVariances(NamedTuple):
 
     def start(self, key: Array, chains: int) -> Start:
         """Half the chains start at the data and half at the prior, in case each has a peak."""
-        groups = self.groups
-        spread = 1 + groups.weight * groups.target**2 * (jnp.arange(chains) % 2)
-        state = spread / groups.df[:, None], jnp.zeros(chains)
+        xp, groups = library_of(key), self.groups
+        spread = 1 + groups.weight * groups.target**2 * (xp.arange(chains) % 2)
+        state = spread / groups.df[:, None], xp.zeros(chains)
         sweep = lambda key, state: self.step(key, state, chains)[0]  # noqa: E731
-        return Start(*warm_up(key, sweep, lambda state: jnp.log(state[0]), state))
+        return Start(*warm_up(key, sweep, lambda state: xp.log(state[0]), state))
 
     def step(self, key: Array, state: Any, chains: int) -> tuple[Any, Deviations]:
         """The level with the means integrated out, the means, and then the variances."""
         prior_mean, basis, weight, target, df = self.groups
-        variance, _ = state
-        normal_key, uniform_key = jax.random.split(key)
+        xp, (variance, _) = library_of(key), state
+        normal_key, uniform_key = xp.random.split(key)
         normals = variates.normal(normal_key, (2 * len(df) + 1, chains))
         rest = variance / (weight + variance)
-        precision = 1 + self.level**2 * jnp.sum(1 - rest, axis=0)
-        pull = self.level * jnp.sum((1 - rest) * target, axis=0)
-        level = pull / precision + normals[-1] * jax.lax.rsqrt(precision)
-        errors = rest * (self.level * level - target) + jnp.sqrt(rest) * normals[: len(df)]
+        precision = 1 + self.level**2 * xp.sum(1 - rest, axis=0)
+        pull = self.level * xp.sum((1 - rest) * target, axis=0)
+        level = pull / precision + normals[-1] * xp.rsqrt(precision)
+        errors = rest * (self.level * level - target) + xp.sqrt(rest) * normals[: len(df)]
         gamma, accepted = variates.propose_gamma(
-            df[:, None].astype(jnp.float32) / 2,
+            df[:, None].astype(np.float32) / 2,
             normals[len(df) : -1],
             variates.uniform(uniform_key, errors.shape),
         )
-        variance = jnp.where(accepted, (1 + weight * errors**2) / (2 * gamma), variance)
+        variance = xp.where(accepted, (1 + weight * errors**2) / (2 * gamma), variance)
         vectors = Deviations((prior_mean + basis * target)[:, 0], basis[:, 0], errors)
         return (variance, level), vectors
 

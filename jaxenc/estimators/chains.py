@@ -3,17 +3,15 @@
 The chains are slow to compile. Kept apart from the regions, they compile once for all hypotheses.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-from jax import Array
 
+from jaxenc.arrays import Array, jax_library
 from jaxenc.batch import map_items, size_of
 from jaxenc.distributions.base import Markov, Start
 from jaxenc.distributions.vectors import Deviations
-from jaxenc.estimators.teams import GROUPS, device_width, side_by_side, work_of
+from jaxenc.estimators.teams import GROUPS, side_by_side, work_of
 from jaxenc.sampling import variates
 from jaxenc.sampling.numerics import power_of_two_within
 
@@ -34,18 +32,18 @@ class Chains:
     """A `Source` of draws."""
 
     def __init__(self, batch: Markov, rng: np.random.Generator) -> None:
-        self._batch, self._rng, width = batch, rng, device_width() / size_of(batch)
+        self._batch, self._rng, width = batch, rng, jax_library().width() / size_of(batch)
         total = 2 ** round(np.log2(max(min(batch.most_chains, 2 * MOST_CHAINS) * width, GROUPS)))
-        teams = 2 if total > GROUPS and device_width() == 1 else 1
+        teams = 2 if total > GROUPS and jax_library().width() == 1 else 1
         self._chains = total // teams
         self._steps = power_of_two_within(BLOCK_WORK * width / (work_of(batch) * self._chains))
-        start = partial(_start, batch, chains=self._chains)
-        self._states, agreed, times = zip(*side_by_side(start, self._keys(teams)), strict=True)
+        starts = side_by_side(_start, True, [batch] * teams, self._keys(teams), chains=self._chains)
+        self._states, agreed, times = zip(*starts, strict=True)
         self.converged, self.autocorrelation_time = np.all(agreed, axis=0), np.max(times, axis=0)
 
     def next(self, draws: float, compiled: bool) -> tuple[list[Block], int, int]:
-        advance = partial(_advance, self._batch, steps=self._steps, chains=self._chains)
-        moved = side_by_side(advance, self._keys(len(self._states)), self._states)
+        teams = [self._batch] * len(self._states), self._keys(len(self._states)), self._states
+        moved = side_by_side(_advance, True, *teams, steps=self._steps, chains=self._chains)
         self._states, blocks = zip(*moved, strict=True)
         return list(blocks), self._steps * self._chains, 1
 
@@ -53,19 +51,18 @@ class Chains:
         return [variates.fresh_keys(self._rng, size_of(self._batch)) for _ in range(teams)]
 
 
-@partial(jax.jit, static_argnames="chains")
 def _start(batch: Markov, keys: Array, chains: int) -> Start:
     return map_items(lambda one, words: one.start(variates.as_key(words), chains), batch, keys)
 
 
-@partial(jax.jit, static_argnames=("steps", "chains"))
 def _advance(batch: Markov, keys: Array, state: Any, steps: int, chains: int) -> tuple[Any, Block]:
+    xp = jax_library()
+
     def advance(distribution: Markov, words: Array, state: Any) -> tuple[Any, Block]:
         def step(state: Any, key: Array) -> tuple[Any, Deviations]:
             return distribution.step(key, state, chains)
 
-        step_keys = jax.random.split(variates.as_key(words), steps)
-        state, each = jax.lax.scan(step, state, step_keys)
+        state, each = xp.scan(step, state, xp.random.split(variates.as_key(words), steps))
         rows = each.deviations.swapaxes(0, 1).reshape(-1, steps * chains)
         return state, Block(Deviations(each.centre[0], each.scale[0], rows))
 

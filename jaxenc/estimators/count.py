@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jaxenc.arrays import Array, library_of, run
+from jaxenc.arrays import Array, library_of
 from jaxenc.batch import map_items, size_of, take
 from jaxenc.distributions.base import Narrowable, Sampler, needs_compiling, offers
 from jaxenc.estimators.base import Flag, Goal, Mass, Method
@@ -130,8 +129,8 @@ def _count_some(
     steps = min(math.ceil(draws / (len(samplers) * chains)), most_steps)
     active = [math.ceil(draws / steps) - chains * team for team in range(len(samplers))]
     keys = [variates.fresh_keys(rng, size_of(sampler), compiled) for sampler in samplers]
-    kernel = partial(run, _count, compiled, steps=steps, regions=regions, chains=chains)
-    return np.sum(side_by_side(kernel, samplers, keys, active), axis=0)
+    teams = samplers, keys, active, [steps] * len(samplers)
+    return np.sum(side_by_side(_count, compiled, *teams, regions=regions, chains=chains), axis=0)
 
 
 def _draws_needed(counts: Counts, goal: Goal) -> NDArray:
@@ -144,7 +143,6 @@ def _draws_needed(counts: Counts, goal: Goal) -> NDArray:
     return total * variance / (np.maximum([found, total - found], 1) * precisions) ** 2
 
 
-@partial(jax.jit, static_argnames=("regions", "chains"))
 def _count(
     batch: Sampler, keys: Array, active: int, steps: int, regions: tuple[Region, ...], chains: int
 ) -> Array:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxenc.arrays import Array, library_of
@@ -22,9 +21,10 @@ from jaxenc.errors import InputError
 from jaxenc.estimators.mixture import Proposal, given_work, posterior_proposal
 from jaxenc.estimators.rows import Rows
 from jaxenc.hypotheses.region import Constraint, Parameter, Region, constraints_of, parameters_in
+from jaxenc.trees import node
 
 
-@jax.tree_util.register_dataclass
+@node
 @dataclass(frozen=True)
 class Reparameterised:
     """A conditionally normal distribution, within some equalities, as a `Transformed` one."""

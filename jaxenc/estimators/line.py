@@ -6,10 +6,9 @@ far in a tail is measured as well as one at the mode.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple, Protocol
 
-import jax
 import numpy as np
 
 from jaxenc.arrays import Array, Floats, library_of
@@ -93,7 +92,7 @@ def tabulate(density: LineDensity, cuts: Floats, kept: Sequence[bool]) -> Table:
     reach = transposed.extent()[1]
     lower, top, _, span, _ = _stretches(FINE, transposed, cuts.T.clip(-reach, reach))
     wanted = np.array(kept)[(lower >= cuts).sum(1)] & (span[:, 0] != 0)
-    steps = np.sinh(np.linspace(0, FINE.grading, 2**14)) / np.sinh(FINE.grading)
+    steps = np.sinh(np.linspace(0, FINE.grading, 2**12)) / np.sinh(FINE.grading)
     edges = top[wanted] + span[wanted] * steps
     bins = np.sort([edges[:, :-1].ravel(), edges[:, 1:].ravel()], axis=0)
     bins = bins[:, np.argsort(bins[0])]
@@ -103,7 +102,6 @@ def tabulate(density: LineDensity, cuts: Floats, kept: Sequence[bool]) -> Table:
     return Table(lower, upper, mass[mass > 0] / mass.sum())
 
 
-@partial(jax.jit, static_argnames="rule")
 def integrate_by(density: LineDensity, cuts: Array, rule: Rule) -> Integrals:
     """`cuts` is (items, cuts), sorted, and includes 0."""
     xp = library_of(cuts)

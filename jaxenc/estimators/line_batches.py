@@ -1,15 +1,15 @@
 """The cheapest way to integrate a batch of densities on the line to a given precision."""
 
+import pickle
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any
 
-import jax
 import numpy as np
 
 from jaxenc.arrays import Floats, run
 from jaxenc.batch import concatenate, in_lanes, repeat, take
 from jaxenc.estimators.line import FINE, QUICK, Integrals, LineDensity, Rule, integrate_by
+from jaxenc.trees import arrays_in
 
 TILE = 64  # knots that are integrated together, and remembered
 KNOTS_PER_UNIT = 12
@@ -38,21 +38,19 @@ def _apply(rule: Rule, density: LineDensity, cuts: Floats) -> Integrals:
 
 def _finely(density: LineDensity, cuts: Floats) -> Integrals:
     """Equal items, such as the priors of many data sets with a few designs, are done once."""
-    rows = np.column_stack(jax.tree.leaves((density, cuts)))
+    rows = np.column_stack(arrays_in((density, cuts)))
     _, distinct, same_as = np.unique(rows, return_index=True, return_inverse=True, axis=0)
     return take(_apply(FINE, *take((density, cuts), distinct)), same_as.ravel())
 
 
 def _remembered(density: LineDensity, cuts: Floats) -> Integrals:
     """Every block of a study brings the same prior, and much the same knots."""
-    leaves, structure = jax.tree.flatten((density, cuts))
-    return _from_bytes(structure, tuple((x.shape, x.astype(float).tobytes()) for x in leaves))
+    return _from_bytes(pickle.dumps((density, cuts)))
 
 
 @lru_cache(maxsize=512)
-def _from_bytes(structure: Any, contents: tuple) -> Integrals:
-    leaves = [np.frombuffer(content).reshape(shape) for shape, content in contents]
-    return _apply(FINE, *jax.tree.unflatten(structure, leaves))
+def _from_bytes(problem: bytes) -> Integrals:
+    return _apply(FINE, *pickle.loads(problem))
 
 
 def _interpolate(

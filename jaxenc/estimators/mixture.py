@@ -7,11 +7,9 @@ proposal is fitted anew to each integrand.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-from jax import Array
 
-from jaxenc.arrays import Floats
+from jaxenc.arrays import Array, Floats, run
 from jaxenc.batch import in_lanes, map_items, put, size_of, stack, take
 from jaxenc.distributions.base import Conditional, ConditionallyNormal, needs_compiling
 from jaxenc.sampling import lattice
@@ -130,14 +128,15 @@ def lanes_for(distribution: ConditionallyNormal) -> int:
 def conditionals(batch: Any, matrix: Floats, nuisance: Floats, compiled: bool) -> Conditional:
     """Those of `matrix @ parameters`, for (items, rows, P) and (items, nodes, r) arrays."""
     if needs_compiling(batch):  # without the matrix, the compiled code serves every hypothesis
-        return Conditional(*map(np.asarray, _given(batch, nuisance, None))).times(matrix[:, None])
+        return Conditional(*map(np.asarray, run(_given, True, batch, nuisance, None))).times(
+            matrix[:, None]
+        )
     if compiled:
-        return _given(batch, nuisance, matrix)
+        return run(_given, True, batch, nuisance, matrix)
     with np.errstate(all="ignore"):
         return stack([take(batch, i).given(nuisance[i], matrix[i]) for i in range(len(matrix))])
 
 
-@jax.jit
 def _given(batch: ConditionallyNormal, nuisance: Array, matrix: Array | None) -> Conditional:
     return map_items(lambda one, *rest: one.given(*rest), batch, nuisance, matrix)
 

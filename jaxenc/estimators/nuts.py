@@ -1,7 +1,7 @@
 """Counting on a NumPyro model's posterior, drawn by NUTS for as long as the goal demands."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -14,14 +14,17 @@ from numpyro.diagnostics import split_gelman_rubin
 from numpyro.infer import NUTS
 from numpyro.infer.util import constrain_fn
 
-from jaxenc.arrays import Floats
+from jaxenc.arrays import Floats, run
+from jaxenc.batch import concatenate
 from jaxenc.errors import ConvergenceError
 from jaxenc.estimators.base import Goal, Mass
 from jaxenc.estimators.drawn import STRETCHES, Drawn, count_depths, depths, indices_in
+from jaxenc.estimators.teams import side_by_side
 from jaxenc.hypotheses.region import Region
 from jaxenc.sampling import variates
 
 BLOCK = 250  # steps in one compiled call, so that Ctrl-C is heard
+TEAMS = 2  # of chains, each on a thread
 WARM_UP = 1000
 FIRST_LOOK = 1000  # steps of each chain on which mixing is judged, doubled while they disagree
 LAST_LOOK = 8000
@@ -40,9 +43,17 @@ class NutsPosterior(Drawn):
     def __init__(self, model: Partial, sites: tuple[str, ...], size: int) -> None:
         self.chains = 16 if size < 1000 else 4
         self.gradient_work = 70 + size / 5  # in plain draws, as `max_draws` is
-        self.advance = partial(_advance, model)
-        self.constrain = partial(_constrain, model, sites=sites)
+        self.model = model
+        self.constrain = partial(run, _constrain, True, model, sites=sites)
         self._runs: dict[tuple[tuple[int, ...], float], Run] = {}
+
+    @cached_property
+    def blank_state(self) -> Any:
+        """Of a team, in the shape that the compiled steps take."""
+        keys = variates.keys((), self.chains // TEAMS)
+        with jax.enable_x64(True):
+            shapes, _ = jax.eval_shape(_advance, self.model, True, ACCEPTANCE_RATES[0], keys, None)
+        return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
 
     def count(self, regions: tuple[Region, ...], goal: Goal) -> list[Mass]:
         return self._without_divergences(goal.seed, lambda run: self._count(run, regions, goal))
@@ -91,8 +102,7 @@ class NutsPosterior(Drawn):
         raise ConvergenceError(failure)
 
 
-@jax.jit
-def _advance(model: Partial, keys: Array, state: Any, fresh: Array, rate: Array) -> tuple[Any, ...]:
+def _advance(model: Partial, fresh: Array, rate: Array, keys: Array, state: Any) -> tuple[Any, ...]:
     """A block of steps. Starting and going on share their code, which is slow to compile."""
 
     def chain(key: Array, state: Any) -> tuple[Any, ...]:
@@ -111,7 +121,6 @@ def _advance(model: Partial, keys: Array, state: Any, fresh: Array, rate: Array)
     return jax.vmap(chain)(keys, state)
 
 
-@partial(jax.jit, static_argnames="sites")
 def _constrain(model: Partial, z: dict[str, Array], sites: tuple[str, ...]) -> Array:
     def values(z: dict[str, Array]) -> Array:
         found = constrain_fn(model, (), {}, z, return_deterministic=True)
@@ -124,11 +133,10 @@ class Run:
     """Chains that have warmed up and agree, with their draws so far on the unconstrained scale."""
 
     def __init__(self, posterior: NutsPosterior, seed: tuple[int, ...], rate: float) -> None:
-        self._advance, self._rate = posterior.advance, rate
-        self._keys = variates.keys(seed, posterior.chains)
+        self._model, self._rate = posterior.model, rate
+        self._keys = np.split(variates.keys(seed, posterior.chains), TEAMS)
         self._blocks: list[tuple[dict[str, Floats], np.ndarray, np.ndarray]] = []
-        shapes, _ = jax.eval_shape(self._advance, self._keys, None, True, rate)
-        self._state = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+        self._states = [posterior.blank_state] * TEAMS
         for block in range(WARM_UP // BLOCK):
             self._step(fresh=block == 0)
         self._checked = FIRST_LOOK
@@ -159,10 +167,10 @@ class Run:
         return [z for z, _, _ in self._blocks[: -(-steps // BLOCK)]]
 
     def _step(self, fresh: bool) -> Any:
-        self._state, block = jax.device_get(
-            self._advance(self._keys, self._state, fresh, self._rate)
-        )
-        return block
+        shared = ([each] * TEAMS for each in (self._model, fresh, self._rate))
+        moved = jax.device_get(side_by_side(_advance, True, *shared, self._keys, self._states))
+        self._states = [state for state, _ in moved]
+        return concatenate([block for _, block in moved])
 
     def _worst_r_hat(self) -> tuple[float, str]:
         blocks = self.blocks(self._checked)

@@ -1,13 +1,11 @@
 """Where the draws of a distribution come from, and the vectors themselves."""
 
 import math
-from functools import partial
 from typing import Any, Protocol
 
-import jax
 import numpy as np
 
-from jaxenc.arrays import Array, Floats, run
+from jaxenc.arrays import Array, Floats, jax_library, run
 from jaxenc.batch import map_items, size_of
 from jaxenc.distributions.base import (
     Markov,
@@ -19,7 +17,7 @@ from jaxenc.distributions.base import (
 )
 from jaxenc.errors import ConvergenceError
 from jaxenc.estimators.chains import Chains
-from jaxenc.estimators.teams import GROUPS, device_width, work_of
+from jaxenc.estimators.teams import GROUPS, work_of
 from jaxenc.hypotheses.kernel import inside
 from jaxenc.hypotheses.region import EVERYTHING, AllOf, Region
 from jaxenc.sampling import variates
@@ -27,7 +25,7 @@ from jaxenc.sampling.numerics import power_of_two_within
 
 TEAMS = 8
 CACHED_VALUES = 2**17  # drawn at once by a team, so that they stay in a CPU's cache
-WORK_PER_CALL = 2**24  # a fraction of a second, for Ctrl-C; int32 counts cannot overflow
+WORK_PER_CALL = 2**22  # of a team: a moment, for Ctrl-C; its int32 counts cannot overflow
 MOST_TRIES = 200  # draws for each one kept
 NOT_CONVERGED = (
     "The chains did not come to agree during warm-up, so their draws cannot be trusted. The data "
@@ -52,14 +50,20 @@ class Direct:
         self.autocorrelation_time = np.ones(size_of(batch))
 
     def next(self, draws: float, compiled: bool) -> tuple[list[Any], int, int]:
-        batch, width = self._batch, device_width() if compiled else 1
-        values = size_of(batch) * max(getattr(batch, "values_per_draw", 0), 4)
-        chains = max(power_of_two_within(width * CACHED_VALUES / values), GROUPS)
-        if not compiled:
-            chains = min(chains, GROUPS * math.ceil(draws / GROUPS))
-        teams = min(math.ceil(draws / chains), TEAMS if width == 1 else 1)
-        steps = width * WORK_PER_CALL / (teams * chains * size_of(batch) * work_of(batch))
-        return [batch] * teams, chains, math.ceil(steps * (teams if compiled else 1) / 2)
+        batch, size = self._batch, size_of(self._batch)
+        room = CACHED_VALUES / (size * max(getattr(batch, "values_per_draw", 0), 4))
+        if compiled:
+            width = jax_library().width()
+            teams, chains = (
+                TEAMS if width == 1 else 1,
+                max(power_of_two_within(width * room), GROUPS),
+            )
+        else:  # threads wait for each other unless their arrays are large; any shape will do
+            width, teams = 1, 2
+            rounds = teams * math.ceil(draws / (teams * 2 * room))
+            chains = GROUPS * math.ceil(draws / (rounds * GROUPS))
+        steps = width * WORK_PER_CALL / (chains * size * work_of(batch))
+        return [batch] * min(math.ceil(draws / chains), teams), chains, math.ceil(steps)
 
 
 def source_of(batch: Any, rng: np.random.Generator) -> tuple[Source, Region]:
@@ -92,7 +96,6 @@ def draw(single: Any, n: int, seed: tuple[int, ...], region: Region = EVERYTHING
     return np.concatenate(parts)
 
 
-@partial(jax.jit, static_argnames=("region", "chains"))
 def _vectors(batch: Sampler, keys: Array, region: Region, chains: int) -> tuple[Array, Array]:
     def one(sampler: Sampler, words: Array) -> tuple[Array, Array]:
         vectors, valid = sampler.draw(variates.as_key(words), chains)

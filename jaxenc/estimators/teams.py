@@ -3,9 +3,10 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
-import jax
+from jaxenc.arrays import jax_library, run
 
 GROUPS = 128  # independent groups of draws, whose spread gives the standard error
 
@@ -15,20 +16,12 @@ def work_of(distribution: Any) -> float:
     return getattr(distribution, "work", 1.0)
 
 
-def device_width() -> int:
-    """How many times more chains than a CPU's thread the device needs, to be kept busy."""
-    return 1 if jax.default_backend() == "cpu" else 128
-
-
-def side_by_side(function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
-    """`map` on threads, each of which inherits the caller's JAX settings."""
-    device = jax.default_device.value
-
-    def call(*parts: Any) -> Any:
-        with jax.enable_x64(True), jax.default_device(device):
-            return jax.block_until_ready(function(*parts))
-
-    if len(arguments[0]) == 1:
-        return list(map(call, *arguments))
+def side_by_side(
+    kernel: Callable[..., Any], compiled: bool, *teams: Sequence, **static: Any
+) -> list:
+    """`run` for each team's arguments, on threads."""
+    call: Callable[..., Any] = partial(run, kernel, compiled, **static)
+    if len(teams[0]) == 1:
+        return list(map(call, *teams))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(call, *arguments))
+        return list(pool.map(jax_library().on_this_device(call) if compiled else call, *teams))

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-import jax
 import numpy as np
 
 from jaxenc.arrays import Floats
@@ -78,9 +77,8 @@ class Model(ABC):
     def summary(self, hypothesis: str | None = None, *, draws: int = 40_000, seed: int = 0) -> Any:
         """Posterior means and 95% intervals, unconstrained or under one hypothesis."""
         parsed = self._one_hypothesis(hypothesis)
-        with jax.enable_x64(True):
-            posterior = self.encompass(parsed, self.statistics, self.prior).posterior
-            vectors = self._draw(posterior, draws, seed, *parsed)
+        posterior = self.encompass(parsed, self.statistics, self.prior).posterior
+        vectors = self._draw(posterior, draws, seed, *parsed)
         return Summary(hypothesis, len(vectors), summarise(self.vocabulary.quantities, vectors))
 
     def _one_hypothesis(self, text: str | None) -> tuple[Hypothesis, ...]:
@@ -91,9 +89,8 @@ class Model(ABC):
 
     def _sample(self, which: str, n: int, seed: int, hypotheses: Hypotheses | None) -> Floats:
         parsed = () if hypotheses is None else parse(hypotheses, self.vocabulary)
-        with jax.enable_x64(True):
-            encompassing = self.encompass(parsed, self.statistics, self.prior)
-            vectors = self._draw(getattr(encompassing, which), n, seed)
+        encompassing = self.encompass(parsed, self.statistics, self.prior)
+        vectors = self._draw(getattr(encompassing, which), n, seed)
         if vectors.shape[1] == len(self.parameters):
             return vectors
         forms = self.vocabulary.quantities

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +13,7 @@ from jaxenc.models.multilevel_fit import Fit, evaluate, find_mode, rough_varianc
 from jaxenc.models.multilevel_products import pooled
 from jaxenc.models.multilevel_statistics import Statistics
 from jaxenc.sampling.multilevel import Data, Patterns, Prior, Subjects
+from jaxenc.trees import map_arrays
 
 CONFLICT = 3  # standard deviations between an estimate and its prior mean
 COLLAPSE = 4  # the factor by which a prior's variance must lie below the data's
@@ -84,7 +84,7 @@ def _modes(
         modes.append(put(absent, wanted, found))
     highest = np.argmax(np.nan_to_num([fit.log_mass for fit in modes], nan=-np.inf), axis=0)
     items = np.arange(len(highest))
-    mode = jax.tree.map(lambda *leaves: np.stack(leaves)[highest, items], *modes)
+    mode = map_arrays(lambda *leaves: np.stack(leaves)[highest, items], *modes)
     return mode, modes + shoulders
 
 

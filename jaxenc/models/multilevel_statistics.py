@@ -3,7 +3,6 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -11,6 +10,7 @@ from jaxenc.arrays import Floats
 from jaxenc.models.multilevel_fit import Fit, evaluate, find_mode, rough_variances
 from jaxenc.models.multilevel_products import Units, cross_products, pooled
 from jaxenc.sampling.multilevel import Data, Prior, Subjects
+from jaxenc.trees import map_arrays
 
 BARRIER = 1e-4  # an inverse Wishart scale, in residual variances, that keeps REML's V invertible
 SINGULAR = 1e-9  # of an information matrix that is of order 1 where all is well
@@ -144,7 +144,7 @@ def _standing_in(data: Data, faulty: NDArray[np.bool_]) -> Data:
         return data
     _, width, q, size = data.subjects.between.shape
     harmless = Data(width * (q + size), np.eye(size), Subjects(1, np.eye(q), 0), None)
-    return jax.tree.map(
+    return map_arrays(
         lambda new, leaf: np.where(faulty.reshape(-1, *[1] * (leaf.ndim - 1)), new, leaf),
         harmless,
         data._replace(patterns=None),

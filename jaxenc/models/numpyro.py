@@ -26,6 +26,7 @@ from jaxenc.models.base import Encompassing
 from jaxenc.models.draws import DrawnModel
 from jaxenc.models.numpyro_program import KEY, bind
 from jaxenc.sampling.variates import widened
+from jaxenc.trees import node
 
 PILOT_VALUES = 2**21
 
@@ -49,6 +50,10 @@ class NumPyro(DrawnModel):
     def __init__(self, model_fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
         if not callable(model_fn):
             raise InputError(f"model_fn is a {type(model_fn).__name__}; pass the model function.")
+        # JAX remembers the type that it gave an array, which would upset the user's own sampling.
+        args, kwargs = jax.tree.map(
+            lambda a: a.copy() if type(a) is np.ndarray else a, (args, kwargs)
+        )
         with jax.enable_x64(True):
             shapes, latent, self.n = _inspect(partial(model_fn, *args, **kwargs))
             model = bind(model_fn, args, kwargs)
@@ -57,8 +62,8 @@ class NumPyro(DrawnModel):
                 for site, shape in shapes.items()
                 for name in element_names(site, [range(size) for size in shape])
             ]
-            batch = jax.tree.map(lambda array: np.asarray(array)[None], model)
-            forward = Forward(np.zeros(1), batch, tuple(shapes), 2.0 * (latent + 1), len(names))
+            arrays, work = jax.tree.map(lambda a: np.asarray(a)[None], model.args), 2 * (latent + 1)
+            forward = Forward(np.zeros(1), arrays, model.func, tuple(shapes), work, len(names))
             pilot = draw(forward, int(np.clip(PILOT_VALUES // len(names), 128, 4096)), (0,))
         positive = np.flatnonzero((pilot > 0).all(axis=0)).tolist()
         self.vocabulary = Vocabulary.of_parameters(names, positive=positive)
@@ -88,13 +93,14 @@ class Sites(NamedTuple):
         return array[:, index]
 
 
-@jax.tree_util.register_dataclass
+@node
 @dataclass(frozen=True)
 class Forward:
     """A `Sampler` that runs the model, whose observed sites then have no effect."""
 
     items: Any  # makes this a batch, even if the model has no arrays
-    model: Callable[[], Any]
+    arrays: tuple
+    model: Callable[..., Any] = field(metadata={"static": True})
     sites: tuple[str, ...] = field(metadata={"static": True})
     work: float = field(metadata={"static": True})
     size: int = field(metadata={"static": True})
@@ -107,7 +113,7 @@ class Forward:
 
     def draw(self, key: Array, chains: int) -> tuple[Sites, bool]:
         def run(key: Array) -> list[Array]:
-            trace = handlers.trace(handlers.seed(self.model, key)).get_trace()
+            trace = handlers.trace(handlers.seed(self.model, key)).get_trace(*self.arrays)
             return [jnp.ravel(trace[site]["value"]) for site in self.sites]
 
         return Sites(jax.vmap(run)(jax.random.split(widened(key), chains))), True

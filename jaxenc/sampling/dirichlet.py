@@ -1,11 +1,10 @@
 """The independent gamma variables behind a Dirichlet distribution, a row for each shape."""
 
-import jax
 import numpy as np
 
-from jaxenc.arrays import Array, library_of
-from jaxenc.batch import in_any_item
+from jaxenc.arrays import Array, is_host, library_of
 from jaxenc.sampling import variates
+from jaxenc.trees import map_arrays
 
 # Smaller gammas underflow or vanish in sums, and larger ones vary in too few of float32's digits.
 PLAIN_SHAPES = (0.3, 1e6)
@@ -31,10 +30,10 @@ def draw_gammas(
         return xp.log(variates.uniform(variates.fold_in(key, 1), size))
 
     def by_rejection() -> Array:
-        if variates.is_host(key) and not in_logs:  # NumPy's own loop beats whole-array rounds
+        if is_host(key) and not in_logs:  # NumPy's own loop beats whole-array rounds
             return np.array([key.standard_gamma(each, chains, np.float32) for each in shape])
         excess = _cube_root_excess(variates.fold_in(key, 0), raised, chains)
-        is_general = in_logs | in_any_item(shape.min() < 1)
+        is_general = in_logs | xp.in_any_item(shape.min() < 1)
         return xp.cond(is_general, of_any_shape, from_one, excess)
 
     def from_one(excess: Array) -> Array:
@@ -46,7 +45,7 @@ def draw_gammas(
         logs = offset + 3 * xp.log1p(excess) + power * log_uniform()
         return xp.where(in_logs, logs, column.astype(np.float32) * xp.exp(logs))
 
-    draws = xp.cond(in_any_item((shape != 1).any()), by_rejection, lambda: -log_uniform())
+    draws = xp.cond(xp.in_any_item((shape != 1).any()), by_rejection, lambda: -log_uniform())
     return draws, ~xp.isnan(xp.sum_of_rows(draws))
 
 
@@ -85,7 +84,7 @@ def log_gammas_from_normals(shape: Array, z: Array) -> tuple[Array, Array]:
 
     def with_small() -> tuple[Array, Array]:
         small = _from_exponential(xp.minimum(column, 1), z)
-        return jax.tree.map(lambda *pair: xp.where(column <= 1, *pair), small, large)
+        return map_arrays(lambda *pair: xp.where(column <= 1, *pair), small, large)
 
     logs, log_weights = xp.cond(shape.min() <= 1, with_small, lambda: large)
     return logs, xp.sum_of_rows(log_weights)

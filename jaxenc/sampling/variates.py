@@ -9,10 +9,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
-from jaxenc.arrays import Array, library_of
+from jaxenc.arrays import Array, is_host, library_of
 
 SINE = (0.000151675118, -0.00467415067, 0.0796899226, -0.64596376, 1.57079632)
 UNROLLED = 8  # rows of normals that are kept apart
@@ -36,28 +35,27 @@ def fresh_keys(rng: np.random.Generator, count: int, compiled: bool = True) -> n
 
 
 def as_key(words: Any) -> Key:
-    return words if is_host(words) else jax.random.wrap_key_data(words, impl="philox2x32")
+    return words if is_host(words) else _wrapped(words, "philox2x32")
 
 
 def widened(key: Array) -> Array:
     """A key of 64 bits, which can be split into one for each draw."""
-    return jax.random.wrap_key_data(bits(key, (2,), np.uint32), impl="philox4x32")
+    return _wrapped(bits(key, (2,), np.uint32), "philox4x32")
+
+
+def _wrapped(words: Array, generator: str) -> Key:
+    return library_of(words).random.wrap_key_data(words, impl=generator)
 
 
 def fold_in(key: Key, number: Any) -> Key:
     """An independent key for each number."""
-    return key if is_host(key) else jax.random.fold_in(key, number)
+    return key if is_host(key) else library_of(key).random.fold_in(key, number)
 
 
 def bits(key: Key, shape: Shape, dtype: Any) -> Any:
     if is_host(key):
         return key.integers(np.iinfo(dtype).max, size=shape, dtype=dtype, endpoint=True)
-    assert jax.enable_x64.value, "without it, JAX would cut the words to 32 bits"
-    return jax.random.bits(key, shape, dtype)
-
-
-def is_host(key: Key) -> bool:
-    return isinstance(key, np.random.Generator)
+    return library_of(key).random.bits(key, shape, dtype)
 
 
 def uniform(key: Key, shape: Shape) -> Array:

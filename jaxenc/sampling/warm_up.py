@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
+from jaxenc.arrays import Array, library_of
 
 FIRST_WINDOW = 8
 LAST_WINDOW = 2048
@@ -26,33 +24,34 @@ def warm_up(
     key: Array, sweep: Callable[[Array, Any], Any], watch: Callable[[Any], Array], state: Any
 ) -> Warm:
     """Sweep in windows of doubling length. `watch` gives the (quantities, chains) to agree on."""
+    xp = library_of(key)
 
     def run_window(loop: tuple[Array, Array, Warm]) -> tuple[Array, Array, Warm]:
         done, earlier_means, warm = loop
-        length = jnp.maximum(done, FIRST_WINDOW)
+        length = xp.maximum(done, FIRST_WINDOW)
 
         def accumulate(number: Array, totals: tuple[Any, Array, Array]) -> tuple[Any, Array, Array]:
             state, sums, squares = totals
-            state = sweep(jax.random.fold_in(key, number), state)
+            state = sweep(xp.random.fold_in(key, number), state)
             values = watch(state)
             return state, sums + values, squares + values**2
 
-        zeros = jnp.zeros_like(earlier_means)
-        state, sums, squares = jax.lax.fori_loop(
+        zeros = xp.zeros_like(earlier_means)
+        state, sums, squares = xp.fori_loop(
             done, done + length, accumulate, (warm.state, zeros, zeros)
         )
         means = sums / length
-        within = jnp.mean(squares - sums * means, axis=1) / (length - 1)
-        disagreement = jnp.max(jnp.var(means, axis=1, ddof=1) / within)
+        within = xp.mean(squares - sums * means, axis=1) / (length - 1)
+        disagreement = xp.max(xp.var(means, axis=1, ddof=1) / within)
         moves = means - earlier_means
-        steady = jnp.mean(moves, axis=1) ** 2 <= DRIFT**2 * jnp.var(moves, axis=1) / moves.shape[1]
+        steady = xp.mean(moves, axis=1) ** 2 <= DRIFT**2 * xp.var(moves, axis=1) / moves.shape[1]
         converged = (done > 0) & (disagreement < AGREEMENT) & steady.all()
-        return done + length, means, Warm(state, converged, jnp.maximum(length * disagreement, 1))
+        return done + length, means, Warm(state, converged, xp.maximum(length * disagreement, 1))
 
     def goes_on(loop: tuple[Array, Array, Warm]) -> Array:
         done, means, warm = loop
-        return ~warm.converged & (done <= LAST_WINDOW) & jnp.isfinite(means).all()
+        return ~warm.converged & (done <= LAST_WINDOW) & xp.isfinite(means).all()
 
     values = watch(state)
-    cold = Warm(state, jnp.bool_(False), jnp.ones((), values.dtype))
-    return jax.lax.while_loop(goes_on, run_window, (jnp.int32(0), values, cold))[2]
+    cold = Warm(state, xp.bool_(False), xp.ones((), values.dtype))
+    return xp.while_loop(goes_on, run_window, (xp.int32(0), values, cold))[2]

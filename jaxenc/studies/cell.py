@@ -5,7 +5,6 @@ from dataclasses import asdict, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
@@ -125,8 +124,7 @@ def study_replicate(study: Source, cell: int = 0, replicate: int = 0) -> Replica
     described = read_study(study)
     cells = list(described.cells())
     values = cells[require_whole("cell", cell, 0, len(cells) - 1)]
-    with jax.enable_x64(True):
-        return Cell(described.procedure, values).replicate(require_whole("replicate", replicate, 0))
+    return Cell(described.procedure, values).replicate(require_whole("replicate", replicate, 0))
 
 
 def _fields_of(kind: Any, values: Values) -> Values:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxenc import limits
-from jaxenc.arrays import Floats
+from jaxenc.arrays import Floats, run
 from jaxenc.batch import concatenate, in_lanes
 from jaxenc.errors import InputError
 from jaxenc.sampling.variates import keys
@@ -38,8 +38,8 @@ class OwnGenerator:
         one = partial(generator, **arguments)
         self._design = design
         self._lanes = int(np.clip(VALUES_AT_ONCE // design.outcome_size, 1, design.blocks[0]))
-        self._kernel = jax.jit(
-            jax.vmap(lambda words: one(jax.random.wrap_key_data(words, impl="threefry2x32")))
+        self._kernel = jax.vmap(
+            lambda words: one(jax.random.wrap_key_data(words, impl="threefry2x32"))
         )
 
     def fingerprint(self) -> str:
@@ -63,7 +63,7 @@ class OwnGenerator:
         return random.integers(2**32, size=(count, 2), dtype=np.uint32)
 
     def _outcomes(self, words: np.ndarray) -> Floats:
-        outcomes = in_lanes(self._kernel, self._lanes, words)
+        outcomes = in_lanes(partial(run, self._kernel, True), self._lanes, words)
         if not isinstance(outcomes, np.ndarray) or outcomes[0].size != self._design.outcome_size:
             raise InputError(
                 f"The generator returned {jax.tree.map(lambda leaf: leaf.shape[1:], outcomes)}; "

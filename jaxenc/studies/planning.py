@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import jax
-
 from jaxenc.errors import InputError, require_choice, require_number, require_whole
 from jaxenc.progress import progress_bar
 from jaxenc.reportable import Reportable
@@ -90,8 +88,7 @@ def plan_sample_size(
     cells = list(described.cells())
     procedure = replace(described.procedure, thresholds=(float(threshold),))
     procedure = _against(procedure, against) if against else procedure
-    with jax.enable_x64(True):
-        aims = [_aim(procedure, values | {key: FIRST_SIZE}, hypothesis) for values in cells]
+    aims = [_aim(procedure, values | {key: FIRST_SIZE}, hypothesis) for values in cells]
 
     rows: list[Values] = []
     curve: list[Values] = []

@@ -10,7 +10,6 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-import jax
 import polars as pl
 
 from jaxenc.data.spreadsheet import to_csv
@@ -126,8 +125,7 @@ def run(
 
 def outline_of(procedure: Procedure, values: Values) -> Outline:
     try:
-        with jax.enable_x64(True):
-            return Cell(procedure, values).outline()
+        return Cell(procedure, values).outline()
     except InputError as error:
         where = ", ".join(f"{key} = {value}" for key, value in values.items())
         raise InputError(f"{error}\n(in the cell with {where})") from None

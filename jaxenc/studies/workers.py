@@ -54,7 +54,7 @@ class Done(NamedTuple):
 def compute(task: Task) -> Done:
     _, start, stop = task.chunk
     procedure, tallies, details = task.recipe.procedure, [], []
-    with jax.enable_x64(True), jax.default_device(_thread.device):
+    with jax.default_device(_thread.device):
         with _building:
             cell = _build(task.recipe)
         for block in cell.blocks(start, stop):

@@ -3,10 +3,9 @@
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from jaxenc.arrays import COMPILED_FROM, Floats, library_of, run
+from jaxenc.arrays import COMPILED_FROM, Floats, jax_library, library_of, run
 from jaxenc.batch import in_lanes, items_last, size_of, take
 from jaxenc.distributions.base import offers
 from jaxenc.distributions.families import Family, Layout, Linked
@@ -16,6 +15,7 @@ from jaxenc.estimators.orders.grid import graded_grid, isotonic
 from jaxenc.estimators.orders.poset import Order
 from jaxenc.estimators.uncertain import Uncertain
 from jaxenc.sampling.numerics import bucket, log_trapezoid, power_of_two_within
+from jaxenc.trees import map_arrays
 
 NEVER = -1e30  # the log density beyond a bound
 BOUND_WIDTH = 1e-7  # the grid closes in on a bound to this share of a member's width or range
@@ -86,7 +86,7 @@ def _apply(rule: Rule, family: Any, order: Order, compiled: bool) -> tuple[Float
     if values > MOST_VALUES and rule not in COMPILED_RULES:
         return None
 
-    room = MOST_VALUES if compiled and jax.default_backend() != "cpu" else CACHED_VALUES
+    room = MOST_VALUES if compiled and jax_library().width() > 1 else CACHED_VALUES
     most_lanes = (4 * COMPILED_FROM if rule == RULES[0] else 64) if compiled else size_of(family)
     lanes = min(power_of_two_within(room / values), most_lanes)
     sizes = {"rule": rule, "points": points, "registers": registers}
@@ -122,7 +122,6 @@ def _as_arrays(order: Order, family: Any, padded: bool) -> tuple[Program, np.nda
     return program, index
 
 
-@partial(jax.jit, static_argnames=("rule", "points", "registers"))
 def _integrate(family: Family, program: Program, rule: Rule, points: int, registers: int) -> tuple:
     """The log mass of each item, and its error, from a grid of every other point."""
     xp, project = library_of(program.below), partial(isotonic, *program[:3])
@@ -130,7 +129,7 @@ def _integrate(family: Family, program: Program, rule: Rule, points: int, regist
     x, fine_enough = graded_grid(points, *_windows(layout, program, rule.dtype))
     x = xp.where(program.descending, x[::-1], x)[:, None]
 
-    density = jax.tree.map(lambda part: part[:, None].astype(rule.dtype), layout.density)
+    density = map_arrays(lambda part: part[:, None].astype(rule.dtype), layout.density)
     logs = density.log_density(x)
     if program.bounds is not None:
         lower, upper = program.bounds[..., None, None, None]

@@ -10,11 +10,9 @@ import math
 from dataclasses import replace
 from typing import Any, Protocol
 
-import jax
 import numpy as np
-from jax import Array
 
-from jaxenc.arrays import Floats, run
+from jaxenc.arrays import Array, Floats, run
 from jaxenc.batch import size_of, take
 from jaxenc.distributions.base import Narrowable, Transformed, needs_compiling, offers
 from jaxenc.errors import ConvergenceError
@@ -88,7 +86,6 @@ def _particles(single: Transformed, region: Region, seed: tuple[int, ...], n: in
     return runner.rng.permutation(np.concatenate(vectors))
 
 
-@jax.jit
 def _values(distribution: Any, latent: Array) -> Array:
     return distribution.from_latent(latent)[0].values()
 

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxenc.arrays import Array, Floats, library_of, run
@@ -104,13 +103,13 @@ class Runner:
 
 @lru_cache(maxsize=256)
 def _kernel(constraints: tuple[Constraint, ...]) -> Callable[[Any, Floats], Array]:
-    """Compiled for these constraints. As a static argument they would be hashed at every move."""
+    """As a static argument, the constraints would be hashed at every move."""
 
     def margins(distribution: Any, latent: Array) -> Array:
         xp, (vectors, log_weight) = library_of(latent), distribution.from_latent(latent)
         return xp.stack(xp.broadcast_arrays(*map(vectors.margin, constraints), log_weight))
 
-    return jax.jit(margins)
+    return margins
 
 
 def _spread(margin: Floats) -> float:

@@ -7,7 +7,6 @@ leave it, from a normal shifted by a tilt that anticipates the later constraints
 
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jaxenc.arrays import library_of
@@ -27,7 +26,6 @@ class Triangle(NamedTuple):
     log_density: Any  # of the nuisance and the equalities
 
 
-@jax.jit
 def integrate(rows: Conditional, turns: Turns, start: Any, shifts: Any, points: Any) -> tuple:
     """At each node: the logs of its mean weight and of its part in their squares, and a `start`.
 

@@ -75,6 +75,9 @@ class Jax:
     def log_ndtr(self, x: Any) -> Any:
         return jax.scipy.special.log_ndtr(x)
 
+    def solve_lower(self, triangle: Any, right: Any) -> Any:
+        return jax.lax.linalg.triangular_solve(triangle, right, left_side=True, lower=True)
+
     def pick(self, table: Any, index: Any) -> Any:
         """Rows of a table. With no check of the bounds, this vectorises."""
         return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

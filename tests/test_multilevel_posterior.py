@@ -175,12 +175,18 @@ def test_fits_agree_with_quadrature(name, method):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("method", ["count", "auto"])
 @pytest.mark.parametrize("name", ["plain", "two modes of V"])
-def test_intervals_of_the_log_bayes_factor_cover_the_truth(name):
+def test_intervals_of_the_log_bayes_factor_cover_the_truth(name, method):
     model, fit = intercept_case(name)
     hypotheses = parse("a > b", model.vocabulary)
     copies = repeat(model.encompass(hypotheses, model.statistics, model.prior), 1000)
-    evidence = weigh(copies, hypotheses, Options(method="count", draws=20_000), (0,))
+    evidence = weigh(
+        copies,
+        hypotheses,
+        Options(method=method, draws=20_000 if method == "count" else None),
+        (0,),
+    )
     gaps = np.abs(evidence.log_bf[:, 0] - np.log(fit / 0.5))
     assert not evidence.failed.any()
     assert 0.93 <= np.mean(gaps <= 1.96 * evidence.log_bf_se[:, 0]) <= 0.97

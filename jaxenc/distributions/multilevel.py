@@ -3,12 +3,9 @@
 import math
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxenc.arrays import library_of
+from jaxenc.arrays import Array, is_host, library_of
 from jaxenc.distributions.base import Conditional, Start
 from jaxenc.distributions.vectors import Deviations
 from jaxenc.sampling import multilevel, variates
@@ -16,10 +13,12 @@ from jaxenc.sampling import small_matrices as small
 from jaxenc.sampling.multilevel import Coefficients, Data, Prior, Variances
 from jaxenc.sampling.numerics import power_of_two_within
 from jaxenc.sampling.warm_up import FIRST_WINDOW, warm_up
+from jaxenc.trees import map_arrays
 
 OVERDISPERSION = 2.0
 WARM_UP_WORK = 5e5  # in plain draws, for all the chains of a typical warm-up on a CPU
 MOST_GIVEN_WORK = 4e6  # at a time, which bounds the memory
+COMPILED_WORK = 500  # of `given`
 JUMP_DF = 6  # of the Student proposal
 NO_DENSITY = -1e30  # the log density of variances so extreme that floats cannot work with them
 
@@ -75,6 +74,7 @@ class MultilevelPosterior(NamedTuple):
     basis: Any
     scale: Any
     centre: Any
+    data_sets: Any  # in the whole batch, of which this may be a part
 
     @property
     def parameter_count(self) -> int:
@@ -85,48 +85,59 @@ class MultilevelPosterior(NamedTuple):
 
     @property
     def needs_compiling(self) -> bool:
-        return True
+        """Many subjects of different designs repay it, as do many data sets."""
+        units = (self.data.patterns or self.data.subjects).count.shape[-1]
+        return (
+            units > multilevel.BLOCK
+            or self.given_work > COMPILED_WORK
+            or np.max(self.data_sets) > 4
+        )
 
     def given(self, nuisance: Array, matrix: Array | None = None) -> Conditional:
+        xp = library_of(nuisance)
+
         def at(nodes: Array) -> Conditional:
             log_density, given = self._given(nodes.T)
-            mean, factor = (jnp.moveaxis(part, -1, 0) for part in self._deviations(given))
+            mean, factor = (xp.moveaxis(part, -1, 0) for part in self._deviations(given))
             usable = (log_density > NO_DENSITY)[:, None]
             return Conditional(
                 log_density,
-                self.centre + self.scale * jnp.where(usable, mean, 0),
-                self.scale[:, None] * jnp.where(usable[:, None], factor, np.eye(len(self.scale))),
+                self.centre + self.scale * xp.where(usable, mean, 0),
+                self.scale[:, None] * xp.where(usable[:, None], factor, np.eye(len(self.scale))),
             )
 
         at_once = math.gcd(power_of_two_within(MOST_GIVEN_WORK / self.given_work), len(nuisance))
-        parts = jax.lax.map(at, nuisance.reshape(-1, at_once, nuisance.shape[1]))
-        return Conditional(*(jax.lax.collapse(part, 0, 2) for part in parts)).times(matrix)
+        if at_once == len(nuisance) or is_host(nuisance):
+            return at(nuisance).times(matrix)
+        blocks = nuisance.reshape(-1, at_once, nuisance.shape[1])
+        _, parts = xp.scan(lambda _, nodes: (None, at(nodes)), None, blocks)
+        return Conditional(*(part.reshape(-1, *part.shape[2:]) for part in parts)).times(matrix)
 
     def start(self, key: Array, chains: int) -> Start:
-        size, rank = len(self.mode), len(self.guess_mean)
-        normals = variates.normal(jax.random.fold_in(key, 0), (size + sum(self._needs), chains))
+        xp, size, rank = library_of(key), len(self.mode), len(self.guess_mean)
+        normals = variates.normal(variates.fold_in(key, 0), (size + sum(self._needs), chains))
         cold = Chains(
             normals[size:],
             self.guess_mean[:, None] + OVERDISPERSION * self.guess_factor @ normals[-rank:],
-            jnp.broadcast_to(self.mode[:, None], (size, chains)),
-            jnp.zeros((size, chains), jnp.float32),
-            jnp.zeros((size, size, chains), jnp.float32),
+            xp.broadcast_to(self.mode[:, None], (size, chains)),
+            xp.zeros((size, chains), np.float32),
+            xp.zeros((size, size, chains), np.float32),
         )
-        warm = warm_up(jax.random.fold_in(key, 1), self._sweep, lambda state: state.nuisance, cold)
-        state = State(warm.state, jnp.int32(0), normals[:size])
+        warm = warm_up(variates.fold_in(key, 1), self._sweep, lambda state: state.nuisance, cold)
+        state = State(warm.state, xp.int32(0), normals[:size])
         return Start(state, warm.converged, self.redraws * warm.autocorrelation_time)
 
     def step(self, key: Array, state: State, chains: int) -> tuple[State, Deviations]:
-        steps = (state.steps + 1) % self.redraws
-        swept = jax.lax.cond(
-            library_of(key).in_any_item(steps == 0),
+        xp, steps = library_of(key), (state.steps + 1) % self.redraws
+        swept = xp.cond(
+            xp.in_any_item(steps == 0),
             self._sweep,
             lambda _, same: same,
             key,
             state.chains,
         )
         deviations = swept.mean + small.times(swept.factor, state.noise)
-        state = State(swept, steps, variates.normal(jax.random.fold_in(key, 0), state.noise.shape))
+        state = State(swept, steps, variates.normal(variates.fold_in(key, 0), state.noise.shape))
         return state, Deviations(self.centre, self.scale, deviations)
 
     @property
@@ -175,79 +186,77 @@ class MultilevelPosterior(NamedTuple):
         Gibbs alone crawls where a variance is small, as it and the random effects then hold each
         other in place. The jump is blind to the random effects.
         """
-        size, chains = state.nuisance.shape
-        gibbs, to_accept, to_stretch, to_draw, direction = jnp.split(
+        xp, (size, chains) = library_of(key), state.nuisance.shape
+        gibbs, to_accept, to_stretch, to_draw, direction = xp.split(
             state.normals.astype(float), np.cumsum(self._needs[:-1])
         )
-        uniforms = jax.lax.erf(to_accept / np.sqrt(2)) / 2 + 0.5
+        uniforms = xp.erf(to_accept / np.sqrt(2)) / 2 + 0.5
 
         old = self._variances(state.nuisance)
-        sums = multilevel.draw_effects(
-            jax.random.fold_in(key, 1), self.data, old, state.coefficients
-        )
+        sums = multilevel.draw_effects(variates.fold_in(key, 1), self.data, old, state.coefficients)
         new, drawn = multilevel.draw_variances(gibbs, uniforms[1:], self.data, self.prior, *sums)
-        here = jnp.where(drawn, self._nuisance(new), state.nuisance)
+        here = xp.where(drawn, self._nuisance(new), state.nuisance)
 
-        student = direction / jnp.sqrt(jnp.mean(to_stretch**2, axis=0))
+        student = direction / xp.sqrt(xp.mean(to_stretch**2, axis=0))
         there = self.guess_mean[:, None] + self.guess_factor @ student
-        both = jnp.concatenate([here, there], axis=1)
+        both = xp.concatenate([here, there], axis=1)
         log_density, given = self._given(both)
         whitened = self.guess_inverse @ (both - self.guess_mean[:, None])
-        distance = jnp.sum(whitened**2, axis=0) / JUMP_DF
-        log_weight = log_density + (size + JUMP_DF) / 2 * jnp.log1p(distance)
-        jumps = jnp.log(uniforms[0]) < log_weight[chains:] - log_weight[:chains]
+        distance = xp.sum(whitened**2, axis=0) / JUMP_DF
+        log_weight = log_density + (size + JUMP_DF) / 2 * xp.log1p(distance)
+        jumps = xp.log(uniforms[0]) < log_weight[chains:] - log_weight[:chains]
 
         def chosen(pair: Array) -> Array:
-            return jnp.where(jumps, pair[..., chains:], pair[..., :chains])
+            return xp.where(jumps, pair[..., chains:], pair[..., :chains])
 
-        given = jax.tree.map(chosen, given)
+        given = map_arrays(chosen, given)
         mean, factor = self._deviations(given)
         coefficients = given.mean + small.times(given.factor, to_draw)
         return Chains(
-            variates.normal(jax.random.fold_in(key, 2), state.normals.shape),
+            variates.normal(variates.fold_in(key, 2), state.normals.shape),
             chosen(both),
             coefficients,
-            mean.astype(jnp.float32),
-            factor.astype(jnp.float32),
+            mean.astype(np.float32),
+            factor.astype(np.float32),
         )
 
     def _given(self, nuisance: Array) -> tuple[Array, Coefficients]:
         prior, variances = self.prior, self._variances(nuisance)
         given = multilevel.coefficients_given(self.data, prior, variances)
-        q = len(variances.root)
+        xp, q = library_of(nuisance), len(variances.root)
         log_variances = nuisance[_positions(q).diagonal()]
         spreads = self._spreads(log_variances)
         # The powers of the variances, and the spreads, include the Jacobian of the nuisance.
-        log_prior = jnp.log(jnp.prod(spreads, axis=(0, 1))) - 0.5 * (
+        log_prior = xp.log(xp.prod(spreads, axis=(0, 1))) - 0.5 * (
             prior.df * (nuisance[0] + prior.scale / variances.residual)
             + (prior.random_df - np.arange(q)[::-1]) @ log_variances
-            + jnp.tensordot(prior.random_scale, small.gram(variances.root))
+            + xp.tensordot(prior.random_scale, small.gram(variances.root))
         )
         log_density = given.log_likelihood + log_prior
-        return jnp.where(jnp.isfinite(log_density), log_density, NO_DENSITY), given
+        return xp.where(xp.isfinite(log_density), log_density, NO_DENSITY), given
 
     def _deviations(self, given: Coefficients) -> tuple[Array, Array]:
         mean = self.basis @ (given.mean - self.mode[:, None])
-        return mean, jnp.tensordot(self.basis, given.factor, 1)
+        return mean, library_of(mean).tensordot(self.basis, given.factor, 1)
 
     def _variances(self, nuisance: Array) -> Variances:
-        q = len(self.prior.random_scale)
+        xp, q = library_of(nuisance), len(self.prior.random_scale)
         log_variances = nuisance[_positions(q).diagonal()]
         slopes: Any = (
             np.tri(q, k=-1)[..., None] * nuisance[_positions(q)] * self._spreads(log_variances)
         )
-        root = small.identity_like(slopes) * jnp.exp(-log_variances / 2) - slopes
-        return Variances(jnp.exp(nuisance[0]), root)
+        root = small.identity_like(slopes) * xp.exp(-log_variances / 2) - slopes
+        return Variances(xp.exp(nuisance[0]), root)
 
     def _nuisance(self, variances: Variances) -> Array:
-        q = len(variances.root)
-        log_variances = -2 * jnp.log(variances.root[np.diag_indices(q)])
+        xp, q = library_of(variances.root), len(variances.root)
+        log_variances = -2 * xp.log(variances.root[np.diag_indices(q)])
         slopes = -variances.root / self._spreads(log_variances)
-        triangle = jnp.where(small.identity_like(slopes), log_variances, slopes)
-        return jnp.concatenate([jnp.log(variances.residual)[None], triangle[np.tril_indices(q)]])
+        triangle = xp.where(small.identity_like(slopes), log_variances, slopes)
+        return xp.concatenate([xp.log(variances.residual)[None], triangle[np.tril_indices(q)]])
 
     def _spreads(self, log_variances: Array) -> Array:
-        variances = jnp.exp(log_variances)
+        variances = library_of(log_variances).exp(log_variances)
         funnel = Funnel(*(field[..., None] for field in self.funnel))
         return funnel.spread(variances[:, None], variances)
 

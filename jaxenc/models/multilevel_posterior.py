@@ -56,6 +56,7 @@ def posterior_of(
         basis=units.basis / spread[..., None],
         scale=spread,
         centre=units.origin + (units.basis @ mode.mean[..., None])[..., 0],
+        data_sets=np.full(len(df), len(df)),
     )
 
 

@@ -8,13 +8,13 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from jaxenc.arrays import Array, jax_library, library_of
+from jaxenc.batch import size_of, take
 from jaxenc.sampling import small_matrices as small
 from jaxenc.sampling import variates
+from jaxenc.trees import map_arrays
 
 BLOCK = 64  # subjects held in memory at a time, for each chain
 
@@ -64,7 +64,8 @@ class Coefficients(NamedTuple):
 
 
 def coefficients_given(data: Data, prior: Prior, variances: Variances) -> Coefficients:
-    relative_root = small.invert_lower(variances.root) * jax.lax.rsqrt(variances.residual)
+    xp = library_of(variances.root)
+    relative_root = small.invert_lower(variances.root) * xp.rsqrt(variances.residual)
 
     def weigh(block: Subjects | Patterns) -> tuple[Array, Array]:
         # Q'y has covariance sigma^2 (I + R V R' / sigma^2). Its inverse weighs the cross-products.
@@ -78,7 +79,7 @@ def coefficients_given(data: Data, prior: Prior, variances: Variances) -> Coeffi
     root = small.inverse_root(squares / variances.residual + prior.coefficients[..., None])
     log_likelihood = (
         log_roots
-        - data.n / 2 * jnp.log(variances.residual)
+        - data.n / 2 * xp.log(variances.residual)
         + small.log_determinant(root[:-1, :-1])
         - 0.5 / root[-1, -1] ** 2
     )
@@ -90,9 +91,10 @@ def draw_effects(
     key: Array, data: Data, variances: Variances, coefficients: Array
 ) -> tuple[Array, Array]:
     """Draw every subject's u. Returns the sum of u u' and the sum of squared residuals."""
-    contrast = jnp.concatenate([-coefficients, jnp.ones_like(coefficients[:1])])
+    xp = library_of(key)
+    contrast = xp.concatenate([-coefficients, xp.ones_like(coefficients[:1])])
     relative_precision = small.gram(variances.root) * variances.residual
-    sigma = jnp.sqrt(variances.residual)
+    sigma = xp.sqrt(variances.residual)
 
     def draw(numbered: tuple[Array, Subjects]) -> tuple[Array, Array]:
         numbers, block = numbered
@@ -100,21 +102,21 @@ def draw_effects(
         gap = block.between.swapaxes(0, 1) @ contrast
         root = small.inverse_root(small.gram(design) + relative_precision[:, :, None])
         pull = small.times(small.transpose(design), gap)
-        noise = variates.normal(jax.random.fold_in(key, numbers[0]), gap.shape)
+        noise = variates.normal(variates.fold_in(key, numbers[0]), gap.shape)
 
         # A loop, as XLA would otherwise draw the noise anew for each use of the effects.
         def add_axis(effects: Array, axis: tuple[Array, Array]) -> tuple[Array, None]:
             row, normals = axis
             return effects + row * (small.times(row[None], pull) + sigma * normals), None
 
-        effects, _ = jax.lax.scan(add_axis, jnp.zeros_like(gap), (root, noise))
+        effects, _ = xp.scan(add_axis, xp.zeros_like(gap), (root, noise))
         residuals = gap - small.times(design, effects)
         squares = effects[:, None] * effects * block.count[:, None]
-        return squares.sum(axis=2), jnp.sum(residuals**2, axis=(0, 1))
+        return squares.sum(axis=2), xp.sum(residuals**2, axis=(0, 1))
 
-    numbers = jnp.arange(len(data.subjects.count), dtype=jnp.uint32)
+    numbers = xp.arange(len(data.subjects.count), dtype=np.uint32)
     effect_squares, between = _sum_by_blocks(draw, (numbers, data.subjects))
-    return effect_squares, between + jnp.sum(contrast * (data.within @ contrast), axis=0)
+    return effect_squares, between + xp.sum(contrast * (data.within @ contrast), axis=0)
 
 
 def draw_variances(
@@ -124,16 +126,16 @@ def draw_variances(
 
     Also says which chains drew them. The others must keep the variances that they had.
     """
-    q = len(effect_squares)
+    xp, q = library_of(normals), len(effect_squares)
     random_df = prior.random_df + data.subjects.count.sum() - np.arange(q)[::-1]
     gammas, accepted = variates.propose_gamma(
-        jnp.append(random_df, prior.df + data.n)[:, None] / 2,
-        jnp.concatenate([normals[: -1 : q + 1], normals[-1:]]),
+        xp.append(random_df, prior.df + data.n)[:, None] / 2,
+        xp.concatenate([normals[: -1 : q + 1], normals[-1:]]),
         uniforms,
     )
     # Bartlett's triangle: normals below the diagonal, and the roots of chi-squares on it.
     bartlett = normals[:-1].reshape(q, q, -1) * np.tri(q, k=-1)[..., None]
-    bartlett += small.identity_like(bartlett) * jnp.sqrt(2 * gammas[:-1])
+    bartlett += small.identity_like(bartlett) * xp.sqrt(2 * gammas[:-1])
     root = small.inverse_root(prior.random_scale[..., None] + effect_squares)
     residual = (prior.df * prior.scale + squares) / (2 * gammas[-1])
     return Variances(residual, small.product(bartlett, root)), accepted.all(axis=0)
@@ -141,28 +143,25 @@ def draw_variances(
 
 def _weighted_squares(block: Subjects | Patterns, weights: Array) -> Array:
     """The sum over subjects of between' weights between."""
+    xp = library_of(weights)
     if isinstance(block, Patterns):
-        return jnp.einsum("gabij,abgc->ijc", block.products, weights)
-    rows = jnp.moveaxis(block.between, 0, -1)
+        return xp.tensordot(block.products, weights, ([1, 2, 0], [0, 1, 2]))
+    rows = xp.moveaxis(block.between, 0, -1)
     weighted = small.times(weights.swapaxes(2, 3)[:, :, :, None], rows[:, None])
-    return jnp.einsum("acjg,aig->ijc", weighted, rows)
+    return xp.einsum("acjg,aig->ijc", weighted, rows)
 
 
 def _by_subject(design: Array) -> Array:
     """(subjects, q, q) as small matrices, with room for the chains."""
-    return jnp.moveaxis(design, 0, -1)[..., None]
+    return design.transpose(1, 2, 0)[..., None]
 
 
 def _sum_by_blocks(terms: Callable[[Any], Any], rows: Any) -> Any:
-    size = len(jax.tree.leaves(rows)[0])
-    if size <= BLOCK:
+    if (size := size_of(rows)) <= BLOCK:
         return terms(rows)
-    length = math.gcd(size, BLOCK)
-    blocks = jax.tree.map(lambda leaf: leaf.reshape(-1, length, *leaf.shape[1:]), rows)
-    shapes = jax.eval_shape(terms, jax.tree.map(lambda leaf: leaf[0], blocks))
-    total, _ = jax.lax.scan(
-        lambda total, block: (jax.tree.map(jnp.add, total, terms(block)), None),
-        jax.tree.map(jnp.zeros_like, shapes),
-        blocks,
-    )
-    return total
+    xp, length = jax_library(), math.gcd(size, BLOCK)
+    blocks = map_arrays(lambda leaf: leaf.reshape(-1, length, *leaf.shape[1:]), rows)
+    zeros = map_arrays(xp.zeros_like, terms(take(blocks, 0)))
+    return xp.scan(
+        lambda total, block: (map_arrays(xp.add, total, terms(block)), None), zeros, blocks
+    )[0]

@@ -8,10 +8,9 @@ import operator
 from collections.abc import Callable
 from functools import reduce
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+
+from jaxenc.arrays import Array, is_host, library_of
 
 SMALL = 64
 MOST_FACTORS = 12  # in a product that saves logarithms and is safe from underflow
@@ -27,15 +26,16 @@ def transpose(matrix: Array) -> Array:
 
 
 def log_determinant(triangle: Array) -> Array:
+    xp = library_of(triangle)
     if len(triangle) > MOST_FACTORS:
-        return jnp.log(jnp.diagonal(triangle)).sum(axis=-1)
-    return jnp.log(reduce(operator.mul, (triangle[k, k] for k in range(len(triangle)))))
+        return xp.log(xp.diagonal(triangle)).sum(axis=-1)
+    return xp.log(reduce(operator.mul, (triangle[k, k] for k in range(len(triangle)))))
 
 
 def times(matrix: Array, vector: Array) -> Array:
     """A matrix times a vector shaped (columns, ...)."""
     if len(vector) > SMALL:
-        return jnp.sum(matrix * vector, axis=1)
+        return (matrix * vector).sum(axis=1)
     return reduce(operator.add, (matrix[:, k] * vector[k] for k in range(len(vector))))
 
 
@@ -50,17 +50,15 @@ def gram(matrix: Array) -> Array:
 
 def inverse_root(matrix: Array) -> Array:
     """The inverse of the lower Cholesky factor; NaN where a matrix is not positive definite."""
-    if len(matrix) <= SMALL:
-        return _eliminate(matrix, jax.lax.rsqrt)
-    rows_last = jnp.moveaxis(matrix, (0, 1), (-2, -1))
-    lower = jax.lax.linalg.cholesky(rows_last, symmetrize_input=False)
-    identity = jnp.broadcast_to(jnp.eye(len(matrix), dtype=matrix.dtype), lower.shape)
-    inverse = jax.lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
-    return jnp.moveaxis(inverse, (-2, -1), (0, 1))
+    xp = library_of(matrix)
+    if len(matrix) <= SMALL or is_host(matrix):  # NumPy's LAPACK raises instead
+        return _eliminate(matrix, xp.rsqrt)
+    lower = xp.linalg.cholesky(xp.moveaxis(matrix, (0, 1), (-2, -1)), symmetrize_input=False)
+    return xp.moveaxis(xp.solve_lower(lower, np.eye(len(matrix)) + 0 * lower), (-2, -1), (0, 1))
 
 
 def invert_lower(triangle: Array) -> Array:
-    return _eliminate(triangle, jnp.reciprocal)
+    return _eliminate(triangle, lambda pivot: 1 / pivot)
 
 
 def _eliminate(matrix: Array, row_scale: Callable[[Array], Array]) -> Array:
@@ -70,15 +68,13 @@ def _eliminate(matrix: Array, row_scale: Callable[[Array], Array]) -> Array:
     and runs no faster, as XLA then recomputes the early steps for the later ones.
     """
     columns = np.arange(len(matrix)).reshape(-1, *[1] * (matrix.ndim - 2))
-    rows = columns[:, None]
+    xp, rows = library_of(matrix), columns[:, None]
 
     def clear(k: Array, matrix: Array) -> Array:
-        row = jax.lax.dynamic_index_in_dim(matrix, k, keepdims=False)
-        pivot = jax.lax.dynamic_index_in_dim(row, k)
-        row = jnp.where(columns == k, 1, row)
-        multiples = jax.lax.dynamic_index_in_dim(matrix, k, axis=1) / pivot
-        below = jnp.where(columns == k, 0, matrix) - multiples * row
-        finished = jnp.where(columns <= k, row * row_scale(pivot), 0)
-        return jnp.where(rows > k, below, jnp.where(rows == k, finished, matrix))
+        pivot = matrix[k, k]
+        row, multiples = xp.where(columns == k, 1, matrix[k]), matrix[:, k, None] / pivot
+        below = xp.where(columns == k, 0, matrix) - multiples * row
+        finished = xp.where(columns <= k, row * row_scale(pivot), 0)
+        return xp.where(rows > k, below, xp.where(rows == k, finished, matrix))
 
-    return jax.lax.fori_loop(0, len(matrix), clear, matrix)
+    return xp.fori_loop(0, len(matrix), clear, matrix)

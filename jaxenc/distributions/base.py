@@ -18,8 +18,8 @@ from jaxenc.sampling.variates import Key
 class Vectors(Protocol):
     """Parameter vectors, one for each chain, with the chains on the last axis."""
 
-    def margin(self, constraint: Constraint) -> Array:
-        """Positive exactly where the constraint holds, and larger the better it does."""
+    def margins(self, constraints: tuple[Constraint, ...]) -> list[Array]:
+        """Positive exactly where each constraint holds, and larger the better it does."""
 
     def values(self) -> Array:
         """The vectors in float64, shaped (parameters, chains)."""

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from jaxenc.arrays import Array, library_of
 from jaxenc.batch import take
-from jaxenc.distributions.dirichlet_atoms import Atoms, Cells, distinct_constraints, expand
+from jaxenc.distributions.dirichlet_atoms import Atoms, Cells, expand
 from jaxenc.distributions.dirichlet_vectors import DrawnGammas, LogGammas
 from jaxenc.distributions.families import BetaFamily, GammaFamily
-from jaxenc.hypotheses.region import Constraint, Region, Share, Variable
+from jaxenc.hypotheses.region import Constraint, Region, Share, Variable, distinct_constraints
 from jaxenc.sampling import dirichlet as sampling
 from jaxenc.sampling.variates import Key
 from jaxenc.trees import node
@@ -26,7 +26,7 @@ TOLERATED_TIES = 5e-4
 @node
 @dataclass(frozen=True)
 class Dirichlet:
-    """`shape` is (items, atoms). Once narrowed, it knows the constraints that it will be asked."""
+    """`shape` is (items, atoms). Once narrowed, it knows the constraints that set its work."""
 
     shape: Any
     atoms: Atoms = field(metadata={"static": True})
@@ -53,11 +53,11 @@ class Dirichlet:
     def draw(self, key: Key, chains: int) -> tuple[DrawnGammas, Array]:
         in_logs = library_of(key).in_any_item(sampling.needs_logs(self.shape))
         draws, valid = sampling.draw_gammas(key, self.shape, chains, in_logs)
-        return DrawnGammas(self.atoms, self.constraints, draws, self.shape, in_logs), valid
+        return DrawnGammas(self.atoms, draws, self.shape, in_logs), valid
 
     def from_latent(self, latent: Array) -> tuple[LogGammas, Array]:
         logs, log_weights = sampling.log_gammas_from_normals(self.shape, latent.astype(float))
-        return LogGammas(self.atoms, self.constraints, logs), log_weights
+        return LogGammas(self.atoms, logs), log_weights
 
     def narrow(self, regions: Sequence[Region]) -> Dirichlet:
         constraints = distinct_constraints(regions)
@@ -122,7 +122,7 @@ class Dirichlet:
             return True
         trial = np.random.default_rng(0).standard_normal((narrowed.latent_size, TRIAL_DRAWS))
         with np.errstate(all="ignore"):
-            margin = narrowed.from_latent(trial)[0].margin(constraint)
+            margin = narrowed.from_latent(trial)[0].margins((constraint,))
         return bool(np.isnan(margin).mean() <= TOLERATED_TIES)
 
     @property

@@ -4,7 +4,7 @@ An atom is a set of cells that no constraint tells apart, so that one gamma can 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, cast
@@ -15,10 +15,7 @@ from jaxenc.hypotheses.region import (
     Affine,
     Call,
     Constraint,
-    Region,
     Share,
-    complement,
-    constraints_of,
     leaves_of,
 )
 
@@ -41,17 +38,6 @@ class Expansion(NamedTuple):
 
 def shares_of(form: Affine) -> list[Share]:
     return cast(list[Share], list(dict.fromkeys(leaves_of(form))))
-
-
-def oriented(constraint: Constraint) -> Constraint:
-    """The same one of a constraint and its complement, whichever is given."""
-    is_reversed = constraint.form.terms and constraint.form.terms[0][1] < 0
-    return cast(Constraint, complement(constraint)) if is_reversed else constraint
-
-
-def distinct_constraints(regions: Iterable[Region]) -> tuple[Constraint, ...]:
-    found = (oriented(constraint) for region in regions for constraint in constraints_of(region))
-    return tuple(dict.fromkeys(found))
 
 
 def refine(sets: Sequence[Cells]) -> tuple[tuple[Cells, ...], dict[Cells, tuple[int, ...]]]:

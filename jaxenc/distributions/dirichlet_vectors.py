@@ -1,14 +1,13 @@
 """Vectors of cell probabilities, held as the gammas behind them."""
 
 import operator
-from dataclasses import dataclass
-from functools import cached_property, lru_cache, reduce
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from jaxenc.arrays import Array, is_host, library_of
-from jaxenc.distributions.dirichlet_atoms import Atoms, Cells, expand, oriented
+from jaxenc.distributions.dirichlet_atoms import Atoms, Cells, expand
 from jaxenc.distributions.dirichlet_logs import Rows, log_margins
 from jaxenc.hypotheses.kernel import evaluate
 from jaxenc.hypotheses.region import Affine, Call, Constraint, leaves_of
@@ -16,43 +15,23 @@ from jaxenc.hypotheses.region import Affine, Call, Constraint, leaves_of
 UNROLLED = 16  # longer sums of rows are matrix products, which compile in constant time
 
 
-@dataclass(frozen=True)
-class _Gammas:
-    atoms: Atoms
-    expected: tuple[Constraint, ...]  # oriented; worked out together, they compile much sooner
-
-    def margin(self, constraint: Constraint) -> Array:
-        upright = oriented(constraint)
-        known = self._expected_margins
-        margin = known[upright] if upright in known else self._margins((upright,))[0]
-        return margin if upright is constraint else -margin
-
-    @cached_property
-    def _expected_margins(self) -> dict[Constraint, Array]:
-        margins = self._margins(self.expected) if self.expected else []
-        return dict(zip(self.expected, margins, strict=True))
-
-    def _margins(self, constraints: tuple[Constraint, ...]) -> list[Array]:
-        raise NotImplementedError
-
-
-@dataclass(frozen=True)
-class LogGammas(_Gammas):
+class LogGammas(NamedTuple):
     """Float64 logs. A margin is the log ratio of its constraint's sides, where they have one."""
 
+    atoms: Atoms
     logs: Array
 
     def values(self) -> Array:
         return _probabilities(self.logs)
 
-    def _margins(self, constraints: tuple[Constraint, ...]) -> list[Array]:
+    def margins(self, constraints: tuple[Constraint, ...]) -> list[Array]:
         return list(log_margins(self.logs, self.atoms, constraints))
 
 
-@dataclass(frozen=True)
-class DrawnGammas(_Gammas):
+class DrawnGammas(NamedTuple):
     """The output of `draw_gammas`. Both of its forms are compiled, so any prior can be run."""
 
+    atoms: Atoms
     draws: Array
     shape: Array
     in_logs: Array
@@ -66,7 +45,7 @@ class DrawnGammas(_Gammas):
     def _logs(self) -> Array:
         return library_of(self.draws).log(self.shape)[:, None] + self.draws
 
-    def _margins(self, constraints: tuple[Constraint, ...]) -> list[Array]:
+    def margins(self, constraints: tuple[Constraint, ...]) -> list[Array]:
         def signs() -> Array:
             margins = log_margins(self._logs(), self.atoms, constraints)
             return (margins > 0).astype(np.int8) - (margins < 0)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from jaxenc.estimators.base import Flag, Goal, Mass, Method
 from jaxenc.estimators.sources import Source, source_of
 from jaxenc.estimators.teams import GROUPS, side_by_side, work_of
 from jaxenc.estimators.uncertain import Uncertain
-from jaxenc.hypotheses.kernel import inside
+from jaxenc.hypotheses.kernel import inside, margin_of
 from jaxenc.hypotheses.region import Region
 from jaxenc.sampling import variates
 
@@ -155,7 +154,7 @@ def _count(
     def count_one(sampler: Sampler, words: Array) -> Array:
         def step(number: Array, counts: Array) -> Array:
             vectors, valid = sampler.draw(variates.fold_in(variates.as_key(words), number), chains)
-            margin = cache(vectors.margin)
+            margin = margin_of(vectors, regions)
             found = [inside(region, margin) for region in regions]
             return counts + xp.stack_flags([flag & found[-1] & valid for flag in found], chains)
 

@@ -18,7 +18,7 @@ from jaxenc.distributions.base import (
 from jaxenc.errors import ConvergenceError
 from jaxenc.estimators.chains import Chains
 from jaxenc.estimators.teams import GROUPS, work_of
-from jaxenc.hypotheses.kernel import inside
+from jaxenc.hypotheses.kernel import inside, margin_of
 from jaxenc.hypotheses.region import EVERYTHING, AllOf, Region
 from jaxenc.sampling import variates
 from jaxenc.sampling.numerics import power_of_two_within
@@ -99,6 +99,6 @@ def draw(single: Any, n: int, seed: tuple[int, ...], region: Region = EVERYTHING
 def _vectors(batch: Sampler, keys: Array, region: Region, chains: int) -> tuple[Array, Array]:
     def one(sampler: Sampler, words: Array) -> tuple[Array, Array]:
         vectors, valid = sampler.draw(variates.as_key(words), chains)
-        return vectors.values(), valid & inside(region, vectors.margin)
+        return vectors.values(), valid & inside(region, margin_of(vectors, [region]))
 
     return map_items(one, batch, keys)

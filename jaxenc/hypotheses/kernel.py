@@ -1,14 +1,23 @@
 """Regions evaluated on arrays of parameter vectors."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from jaxenc.arrays import Array, library_of
-from jaxenc.hypotheses.region import Affine, AllOf, Call, Constraint, Region, Variable
+from jaxenc.hypotheses.region import (
+    Affine,
+    AllOf,
+    Call,
+    Constraint,
+    Region,
+    Variable,
+    distinct_constraints,
+    oriented,
+)
 
 FUNCTIONS: dict[str, Any] = {
     "multiply": lambda xp, *factors: reduce(operator.mul, factors),
@@ -38,6 +47,13 @@ def evaluate(form: Affine, leaf: Callable[[Any], Array], known: dict | None = No
 
     terms: list[Any] = [value(v) if weight == 1 else weight * value(v) for v, weight in form.terms]
     return reduce(operator.add, [*terms, form.constant] if form.constant or not terms else terms)
+
+
+def margin_of(vectors: Any, regions: Sequence[Region]) -> Callable[[Constraint], Array]:
+    """The regions' margins in some `Vectors`. Worked out together, they compile much sooner."""
+    distinct = distinct_constraints(regions)
+    known = dict(zip(distinct, vectors.margins(distinct) if distinct else (), strict=True))
+    return lambda each: known[each] if each in known else -known[oriented(each)]
 
 
 def depth(region: Region, margin: Callable[[Constraint], Array]) -> Array:

@@ -8,9 +8,10 @@ is hashable, and can be a static argument of compiled code.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import cast
 
 
 @dataclass(frozen=True)
@@ -129,3 +130,14 @@ def complement(region: Region) -> Region:
         return Constraint(Affine(terms, -region.form.constant), text)
     parts = tuple(map(complement, region.parts))
     return AnyOf(parts) if isinstance(region, AllOf) else AllOf(parts)
+
+
+def oriented(constraint: Constraint) -> Constraint:
+    """The same one of a constraint and its complement, whichever is given."""
+    is_reversed = constraint.form.terms and constraint.form.terms[0][1] < 0
+    return cast(Constraint, complement(constraint)) if is_reversed else constraint
+
+
+def distinct_constraints(regions: Iterable[Region]) -> tuple[Constraint, ...]:
+    found = (oriented(constraint) for region in regions for constraint in constraints_of(region))
+    return tuple(dict.fromkeys(found))

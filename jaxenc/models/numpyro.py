@@ -79,8 +79,8 @@ class Sites(NamedTuple):
 
     arrays: Sequence[Array]
 
-    def margin(self, constraint: Constraint) -> Array:
-        return evaluate(constraint.form, lambda parameter: self._element(parameter.index))
+    def margins(self, constraints: tuple[Constraint, ...]) -> list[Array]:
+        return [evaluate(each.form, lambda leaf: self._element(leaf.index)) for each in constraints]
 
     def values(self) -> Array:
         return jnp.concatenate(self.arrays, axis=1).T.astype(jnp.float64)

@@ -12,10 +12,10 @@ from jaxenc import limits
 from jaxenc.data.formula import parse_formula
 from jaxenc.data.rows import load_rows
 from jaxenc.distributions.dirichlet import Dirichlet
-from jaxenc.distributions.dirichlet_atoms import distinct_constraints, shares_of
+from jaxenc.distributions.dirichlet_atoms import shares_of
 from jaxenc.errors import InputError, require_choice, require_number
 from jaxenc.hypotheses.objective import is_objective
-from jaxenc.hypotheses.region import Hypothesis, constraints_of
+from jaxenc.hypotheses.region import Hypothesis, constraints_of, distinct_constraints
 from jaxenc.hypotheses.vocabulary import Vocabulary
 from jaxenc.models.base import Encompassing, RowModel
 

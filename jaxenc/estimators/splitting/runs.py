@@ -107,7 +107,7 @@ def _kernel(constraints: tuple[Constraint, ...]) -> Callable[[Any, Floats], Arra
 
     def margins(distribution: Any, latent: Array) -> Array:
         xp, (vectors, log_weight) = library_of(latent), distribution.from_latent(latent)
-        return xp.stack(xp.broadcast_arrays(*map(vectors.margin, constraints), log_weight))
+        return xp.stack(xp.broadcast_arrays(*vectors.margins(constraints), log_weight))
 
     return margins
 

@@ -190,15 +190,18 @@ def test_tilting_in_twenty_dimensions(threshold):
     assert mass.error <= 0.005
 
 
-@pytest.mark.parametrize("signs", ["><", ">>", "<><", ">>>"])
-def test_a_centred_orthant_is_exact(signs):
-    root = np.random.default_rng(len(signs)).normal(size=(3, 4))
-    model = je.Estimates({"a": 0.1, "b": 0.2, "c": 0.3}, root @ root.T, 50)
-    row = je.compare(model, " & ".join(f"{n} {s} 1" for n, s in zip("abc", signs, strict=False)))[0]
-    turned = root[: len(signs)] * np.array([[1 if sign == "<" else -1] for sign in signs])
-    zeros = np.zeros(len(signs))
-    truth = stats.multivariate_normal.cdf(zeros, cov=turned @ turned.T, abseps=1e-7, releps=0)
-    assert (row.complexity, row.log_complexity_se) == (pytest.approx(truth, abs=2e-6), 0)
+@pytest.mark.parametrize("seed", range(12))
+def test_small_orthants_agree_with_scipy(seed):
+    random = np.random.default_rng(seed)
+    size, root, mean = 2 + seed % 2, random.normal(size=(3, 4)), random.normal(size=3)
+    signs = random.choice([-1, 1], size)
+    model = je.Estimates(dict(zip("abc", mean, strict=True)), root @ root.T, 50)
+    text = " & ".join(f"{sign}*{name} < 0" for sign, name in zip(signs, "abc", strict=False))
+    row, turned = je.compare(model, text)[0], signs[:, None] * root[:size]
+    normal = stats.multivariate_normal(cov=turned @ turned.T, abseps=1e-7, releps=0, seed=0)
+    assert row.method == "quadrature"
+    assert row.complexity == pytest.approx(normal.cdf(np.zeros(size)), abs=2e-6)
+    assert row.fit == pytest.approx(normal.cdf(-signs * mean[:size]), abs=2e-6)
 
 
 def test_more_constraints_than_dimensions():

@@ -15,7 +15,7 @@ from jaxenc.distributions.base import needs_compiling
 from jaxenc.estimators.splitting.importance import Importance
 from jaxenc.estimators.splitting.levels import Climb, Particles
 from jaxenc.estimators.teams import work_of
-from jaxenc.hypotheses.kernel import depth
+from jaxenc.hypotheses.kernel import depth, margin_of
 from jaxenc.hypotheses.region import AllOf, Constraint, Region, constraints_of
 from jaxenc.sampling import variates
 
@@ -107,7 +107,9 @@ def _kernel(constraints: tuple[Constraint, ...]) -> Callable[[Any, Floats], Arra
 
     def margins(distribution: Any, latent: Array) -> Array:
         xp, (vectors, log_weight) = library_of(latent), distribution.from_latent(latent)
-        return xp.stack(xp.broadcast_arrays(*vectors.margins(constraints), log_weight))
+        return xp.stack(
+            xp.broadcast_arrays(*map(margin_of(vectors, constraints), constraints), log_weight)
+        )
 
     return margins
 

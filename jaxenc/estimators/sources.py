@@ -54,10 +54,8 @@ class Direct:
         room = CACHED_VALUES / (size * max(getattr(batch, "values_per_draw", 0), 4))
         if compiled:
             width = jax_library().width()
-            teams, chains = (
-                TEAMS if width == 1 else 1,
-                max(power_of_two_within(width * room), GROUPS),
-            )
+            teams = TEAMS if width == 1 else 1
+            chains = max(power_of_two_within(width * room), GROUPS)
         else:  # threads wait for each other unless their arrays are large; any shape will do
             width, teams = 1, 2
             rounds = teams * math.ceil(draws / (teams * 2 * room))

@@ -21,12 +21,12 @@ def indicators(labels):
     )
 
 
-def mixture(y, design, prior_mean, prior_covariance, df, scale, nodes=1200):
+def mixture(y, design, prior_mean, prior_covariance, df, scale, nodes=1200, reach=(-9, 7)):
     """The posterior as log weights, means and covariances on a wide grid of variances."""
     spread = design @ prior_covariance @ design.T
     sizes, axes = np.linalg.eigh(spread)
     rotated = axes.T @ (y - design @ prior_mean)
-    variances = np.var(y) * np.exp(np.linspace(-9, 7, nodes))
+    variances = np.var(y) * np.exp(np.linspace(*reach, nodes))
     totals = np.maximum(sizes, 0) + variances[:, None]
     logs = stats.norm.logpdf(rotated, scale=np.sqrt(totals)).sum(axis=1) + np.log(variances)
     logs += stats.invgamma.logpdf(variances, df / 2, scale=df * scale / 2)

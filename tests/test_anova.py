@@ -71,6 +71,16 @@ def test_orders_and_signs_take_a_constant_at_any_distance():
     data = one_way([1e9, 1e9 + 5], 20)
     texts = "g1 > 0; g1 < g2; 0 < g1 < g2; 2*g1 > g2"
     assert np.exp(log_bfs(data, texts)) == pytest.approx([2, 2, 4, 2, 1], rel=0.01)
+    assert np.exp(log_bfs(data, "(g1, g2) > 0")) == pytest.approx([2, 1], rel=0.01)
+
+
+def test_a_constant_too_far_for_one_data_set_fails_only_that_one():
+    sets = [one_way([1, 1.5], 5), one_way([1, 1], 5, sd=1e-7)]
+    data = {name: np.concatenate([each[name] for each in sets]) for name in "yg"}
+    model = je.Anova(data | {"set": np.repeat(["a", "b"], 10)}, "y ~ g")
+    found = je.compare(model, "g1 = g2; g1 > 0", by="set").values("log_bf")[:, 0]
+    assert found[0] == pytest.approx(log_bfs(sets[0], "g1 = g2; g1 > 0")[0], abs=0.01)
+    assert np.isnan(found[1])
 
 
 def test_support_for_a_true_equality_grows_with_n():

@@ -104,7 +104,7 @@ def test_draws_are_rounded_up_by_at_most_a_fifth(model, draws, either_way):
 @pytest.mark.parametrize("draws", [200, 5000, 123_457])
 def test_tilting_takes_draws_too(model, draws):
     row = je.compare(model, "g1 > 2*g2 & g2 + g3 > 1", draws=draws)[0]
-    assert row.method == "tilting"
+    assert "tilting" in row.method
     assert draws <= row.draws <= 1.2 * draws
 
 

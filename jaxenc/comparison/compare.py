@@ -8,8 +8,9 @@ from jaxenc.comparison.analysis import Analysis
 from jaxenc.comparison.options import Options
 from jaxenc.comparison.result import Comparison
 from jaxenc.comparison.series import Series, by_group
+from jaxenc.distributions.base import Restricted, offers
 from jaxenc.errors import ConvergenceError
-from jaxenc.estimators.sources import NOT_CONVERGED
+from jaxenc.estimators.sources import NOT_CONVERGED, OUT_OF_BOUNDS
 from jaxenc.models.base import Hypotheses, Model
 
 
@@ -66,5 +67,6 @@ def compare(  # type: ignore[misc]
         return by_group(analysis, by)
     weighed = analysis.weigh(analysis.encompass(model.statistics, model.prior))
     if weighed.evidence.failed[0]:
-        raise ConvergenceError(NOT_CONVERGED)
+        is_bounded = offers(weighed.encompassing.posterior, Restricted)
+        raise ConvergenceError(OUT_OF_BOUNDS if is_bounded else NOT_CONVERGED)
     return replace(weighed.comparison(0, model.n, model.dropped), summary=model.headline())

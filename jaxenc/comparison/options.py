@@ -25,7 +25,8 @@ class Options:
     def __post_init__(self) -> None:
         require_choice("baseline", self.baseline, ("unconstrained", "complement", None))
         require_choice("method", self.method, ("auto", "count"))
-        require_number("precision", self.precision, positive=True)
+        precision = require_number("precision", self.precision, positive=True)
+        object.__setattr__(self, "precision", min(max(precision, 1e-30), 1e30))  # it gets squared
         for name in ("draws", "max_draws"):
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, require_whole(name, value, least=10))

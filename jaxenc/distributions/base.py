@@ -80,8 +80,8 @@ class Conditional(NamedTuple):
 class ConditionallyNormal(Protocol):
     """Normal given a nuisance vector, such as log variances, that ranges over all of R^r.
 
-    It may state its `given_work`, the cost of `given` in plain draws, and `has_rival_variances` if
-    a conflict with a constraint can be explained by any one of several variances.
+    It may state its `given_work`, the cost of `given` in plain draws; `has_two_peaks()` for each
+    item; and its number of `rival_variances`, each able to explain a conflict with a constraint.
     """
 
     @property
@@ -124,6 +124,11 @@ class Narrowable(Protocol):
         """Host: a distribution that is cheaper to draw, and gives the regions the same masses."""
 
 
+class Marginal(Protocol):
+    def marginal_of(self, parameters: Sequence[int]) -> Any | None:
+        """Host: the distribution of some parameters alone, if that has a smaller nuisance."""
+
+
 class Restricted(Protocol):
     """Another distribution, cut to the region where some linear constraints hold."""
 
@@ -140,6 +145,13 @@ def offers(distribution: Any, capability: type) -> bool:
 @cache
 def _has_methods(kind: type, capability: type) -> bool:
     return all(hasattr(kind, name) for name in vars(capability) if not name.startswith("_"))
+
+
+def uncut(distribution: Any) -> tuple[Any, tuple[Constraint, ...]]:
+    """A distribution that can be drawn, and the constraints that cut this one out of it."""
+    if offers(distribution, Restricted) and not offers(distribution, Sampler):
+        return distribution.unrestricted(), distribution.support()
+    return distribution, ()
 
 
 def needs_compiling(distribution: Any) -> bool:

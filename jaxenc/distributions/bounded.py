@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from jaxenc.arrays import Array, library_of
-from jaxenc.distributions.base import Vectors
 from jaxenc.distributions.gaussian import Gaussian
 from jaxenc.distributions.vectors import Deviations
 from jaxenc.hypotheses.region import Affine, Constraint, Parameter, Variable
@@ -34,10 +33,6 @@ class Box:
         covariance = (FLATNESS * (self.upper - self.lower)) ** 2 * np.eye(self.size)
         mean = np.full((items, self.size), (self.lower + self.upper) / 2)
         return Gaussian(mean, np.repeat(covariance[None], items, axis=0), diagonal=True)
-
-    def holds(self, vectors: Vectors) -> Array:
-        values = vectors.values()
-        return ((values > self.lower) & (values < self.upper)).all(axis=0)
 
 
 @node
@@ -84,16 +79,8 @@ class Boxed:
     def work(self) -> float:
         return 2 * self.base.work
 
-    @property
-    def latent_size(self) -> int:
-        return self.base.latent_size
-
     def unrestricted(self) -> Any:
         return self.base
 
     def support(self) -> tuple[Constraint, ...]:
         return self.box.constraints()
-
-    def from_latent(self, latent: Array) -> tuple[Vectors, Array]:
-        vectors, log_weights = self.base.from_latent(latent)
-        return vectors, library_of(latent).where(self.box.holds(vectors), log_weights, -np.inf)

@@ -10,7 +10,7 @@ from jaxenc.arrays import Array, library_of
 from jaxenc.distributions.base import Conditional
 from jaxenc.distributions.families import NormalFamily, indices_of
 from jaxenc.distributions.normal_sampler import NormalSampler
-from jaxenc.distributions.vectors import Deviations, mix
+from jaxenc.distributions.vectors import Deviations
 from jaxenc.hypotheses.region import Variable
 from jaxenc.trees import node
 
@@ -31,12 +31,10 @@ class Gaussian:
         return max(self.latent_size / 5, 1.0)
 
     def sampler(self) -> NormalSampler:
-        return NormalSampler.of(self.mean, self._factor())
+        return NormalSampler(self.mean, self._factor())
 
     def from_latent(self, latent: Array) -> tuple[Deviations, Array]:
-        mixing = None if self.diagonal else self._mixing().astype(latent.dtype)
-        vectors = Deviations(self.mean, self._scale(), mix(mixing, latent))
-        return vectors, 0 * latent[0]
+        return Deviations(self.mean, self._factor(), latent), 0 * latent[0]
 
     @property
     def parameter_count(self) -> int:
@@ -66,13 +64,9 @@ class Gaussian:
     def _off_diagonal(self, index: np.ndarray) -> np.ndarray:
         return self.covariance[:, index[:, None], index][:, index[:, None] < index]
 
-    def _scale(self) -> Array:
-        return self.covariance.diagonal(axis1=-2, axis2=-1) ** 0.5
-
     def _factor(self) -> Array:
-        return self._scale() if self.diagonal else self._scale()[..., None] * self._mixing()
-
-    def _mixing(self) -> Array:
-        """The Cholesky factor of the correlations."""
-        correlation = self.covariance / self._scale()[..., None, :] / self._scale()[..., None]
-        return library_of(correlation).linalg.cholesky(correlation)
+        scale = self.covariance.diagonal(axis1=-2, axis2=-1) ** 0.5
+        if self.diagonal:
+            return scale
+        correlation = self.covariance / scale[..., None, :] / scale[..., None]
+        return scale[..., None] * library_of(correlation).linalg.cholesky(correlation)

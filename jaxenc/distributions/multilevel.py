@@ -45,8 +45,8 @@ class Chains(NamedTuple):
     normals: Array  # (..., chains): for the next sweep
     nuisance: Array  # (r, chains)
     coefficients: Array  # (P, chains): a standardised draw given the nuisance, for the next sweep
-    mean: Array  # (P, chains), float32: of the deviations, given the nuisance
-    factor: Array  # (P, P, chains), float32
+    mean: Array  # (P, chains): of the deviations, given the nuisance
+    factor: Array  # (P, P, chains)
 
 
 class State(NamedTuple):
@@ -120,8 +120,8 @@ class MultilevelPosterior(NamedTuple):
             normals[size:],
             self.guess_mean[:, None] + OVERDISPERSION * self.guess_factor @ normals[-rank:],
             xp.broadcast_to(self.mode[:, None], (size, chains)),
-            xp.zeros((size, chains), np.float32),
-            xp.zeros((size, size, chains), np.float32),
+            xp.zeros((size, chains)),
+            xp.zeros((size, size, chains)),
         )
         warm = warm_up(variates.fold_in(key, 1), self._sweep, lambda state: state.nuisance, cold)
         state = State(warm.state, xp.int32(0), normals[:size])
@@ -216,8 +216,8 @@ class MultilevelPosterior(NamedTuple):
             variates.normal(variates.fold_in(key, 2), state.normals.shape),
             chosen(both),
             coefficients,
-            mean.astype(np.float32),
-            factor.astype(np.float32),
+            mean,
+            factor,
         )
 
     def _given(self, nuisance: Array) -> tuple[Array, Coefficients]:

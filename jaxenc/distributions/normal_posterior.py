@@ -20,6 +20,7 @@ from jaxenc.sampling import alias
 from jaxenc.sampling.numerics import log_trapezoid
 
 SPLIT, MOST_SPLITS = 8, 8
+MOST_DF = 1e10  # the variance is then known to five digits, and more would be lost to rounding
 
 
 class NormalPosterior(NamedTuple):
@@ -54,7 +55,9 @@ class NormalPosterior(NamedTuple):
             strength[strength < 1e-14 * strength[:, :1]] = 0
         target = np.divide(pull, strength, out=np.zeros_like(pull), where=strength > 0)
         scatter = scatter + np.sum(np.where(strength > 0, 0, pull) ** 2, axis=1)
-        return NormalPosterior(prior.mean, basis, strength**2 / scatter[:, None], target, df)
+        kept = np.minimum(df, MOST_DF)
+        weight = strength**2 / (scatter * (kept / df))[:, None]
+        return NormalPosterior(prior.mean, basis, weight, target, kept)
 
     @property
     def work(self) -> float:
@@ -138,7 +141,19 @@ class NormalPosterior(NamedTuple):
         grid, shares = self.tabulated(128)
         mean = np.sum(shares * grid, axis=1, keepdims=True)
         variance = np.sum(shares * (grid - mean) ** 2, axis=1)
-        return mean, np.sqrt(variance)[:, None, None]
+        (low, high), both = self._peaks(), self.has_two_peaks()
+        variance = np.where(both, variance + (high - low) ** 2 / 8, variance)
+        mean = np.where(both, (low + high) / 2, mean[:, 0])
+        return mean[:, None], np.sqrt(variance)[:, None, None]
+
+    def has_two_peaks(self) -> np.ndarray:
+        """Host: whether the variance has. A region may have its mass at even a very low one."""
+        low, high = peaks = self._peaks()
+        heights = items_last(self).log_density(peaks)
+        return (high - low > np.sqrt(2 / self.df)) & (abs(heights[0] - heights[1]) < 700)
+
+    def _peaks(self) -> np.ndarray:
+        return np.log(items_last(self).bracket(lambda means, _: means, alias.CELLS))
 
     def given(self, nuisance: Array, matrix: Array | None = None) -> Conditional:
         means, rest = (
@@ -162,8 +177,9 @@ class NormalPosterior(NamedTuple):
         typical = np.sum(shares * grid, axis=1, keepdims=True)
         means, rest = (part[:, 0].T for part in items_last(self).coordinates(np.exp(typical.T)))
         parts = rest, 1 - rest, means * np.sqrt(rest)
-        precisions = alias.Alias.of(np.exp(typical - grid), shares)
-        variance = Variance(precisions, *(part.astype(np.float32) for part in parts))
+        dtype = np.float32 if abs(typical - grid).max() < 70 else np.float64  # for its range
+        precisions = alias.Alias.of(np.exp(typical - grid).astype(dtype), shares)
+        variance = Variance(precisions, *(part.astype(dtype) for part in parts))
         if self.basis.ndim == 2:
             centre, factor = self.basis * means, self.basis * np.sqrt(rest)
         else:
@@ -171,7 +187,7 @@ class NormalPosterior(NamedTuple):
                 (self.basis @ means[..., None])[..., 0],
                 self.basis * rest[:, None] ** 0.5,
             )
-        return NormalSampler.of(self.prior_mean + centre, factor, variance)
+        return NormalSampler(self.prior_mean + centre, factor, variance)
 
 
 class MixedNormalFamily(NamedTuple):

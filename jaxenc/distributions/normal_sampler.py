@@ -2,16 +2,14 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from jaxenc.arrays import Array, library_of
-from jaxenc.distributions.vectors import Deviations, mix
+from jaxenc.distributions.vectors import Deviations
 from jaxenc.sampling import variates
 from jaxenc.sampling.alias import Alias
 
 
 class Variance(NamedTuple):
-    """How it moves coordinates that are standard normal at a typical variance. All is float32."""
+    """How it moves coordinates that are standard normal at a typical variance."""
 
     precisions: Alias  # relative to the typical one
     from_prior: Any  # the shares of each coordinate's precision
@@ -30,18 +28,8 @@ class Variance(NamedTuple):
 
 class NormalSampler(NamedTuple):
     centre: Any
-    scale: Any
-    mixing: Any  # float32; None if the factor is diagonal
-    variance: Variance | None
-
-    @staticmethod
-    def of(centre: Any, factor: Any, variance: Variance | None = None) -> "NormalSampler":
-        """A batch, from factors (items, P, P), or (items, P) if they are diagonal."""
-        if factor.ndim == 2:
-            return NormalSampler(centre, factor, None, variance)
-        scale = np.linalg.norm(factor, axis=2)
-        mixing = (factor / scale[..., None]).astype(np.float32)
-        return NormalSampler(centre, scale, mixing, variance)
+    factor: Any  # a vector if it is diagonal
+    variance: Variance | None = None
 
     @property
     def values_per_draw(self) -> int:
@@ -55,4 +43,4 @@ class NormalSampler(NamedTuple):
         rows = variates.normal_rows(variates.fold_in(key, 0), len(self.centre), chains)
         if self.variance is not None:
             rows = self.variance.apply(variates.fold_in(key, 1), rows)
-        return Deviations(self.centre, self.scale, mix(self.mixing, rows)), True
+        return Deviations(self.centre, self.factor, rows), True

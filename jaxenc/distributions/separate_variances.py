@@ -42,8 +42,12 @@ class SeparateVariances(NamedTuple):
         return self.groups.df.shape[-1]
 
     @property
-    def has_rival_variances(self) -> bool:
-        return True
+    def given_work(self) -> float:
+        return 2 * self.work
+
+    @property
+    def rival_variances(self) -> int:
+        return self.parameter_count
 
     @property
     def most_chains(self) -> int:
@@ -79,6 +83,11 @@ class SeparateVariances(NamedTuple):
         log_density = shifted.log_density(log_variances)[0].sum(axis=1) - level[:, 0] ** 2 / 2
         mean = groups.prior_mean + groups.basis * (shift + means[0])
         return Conditional(log_density, mean, groups.basis * rest[0] ** 0.5).times(matrix)
+
+    def marginal_of(self, parameters: Sequence[int]) -> "SeparateVariances | None":
+        if self.level.any():
+            return None
+        return SeparateVariances(take(self.groups, (slice(None), list(parameters))), self.level)
 
     def family(self, variables: Sequence[Variable]) -> "StudentFamily | None":
         if (index := indices_of(variables)) is None or self.level.any():

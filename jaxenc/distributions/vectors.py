@@ -1,7 +1,7 @@
 """Real parameter vectors, held as float32 deviations from a float64 centre."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
@@ -9,41 +9,61 @@ import numpy as np
 
 from jaxenc.arrays import Array, Floats, library_of
 from jaxenc.hypotheses.kernel import evaluate
-from jaxenc.hypotheses.region import Constraint, Parameter, is_linear
+from jaxenc.hypotheses.region import Constraint, Parameter, is_linear, parameters_in
 from jaxenc.sampling.variates import Rows
 
 
 class Deviations(NamedTuple):
-    """The vectors `centre + scale * deviations`, whose margins keep their digits in any units."""
+    """The vectors `centre + factor @ rows`, whose margins keep their digits in any units.
+
+    Constraints meet the factor in float64, as a contrast of correlated parameters may cancel.
+    """
 
     centre: Array  # (parameters,)
-    scale: Array  # (parameters,)
-    deviations: Rows
+    factor: Array  # (parameters, parameters), or a vector if it is diagonal
+    rows: Rows
 
     def margins(self, constraints: tuple[Constraint, ...]) -> list[Array]:
-        linear, known = tuple(filter(is_linear, constraints)), dict[Any, Array]()
+        linear = tuple(filter(is_linear, constraints))
         found = dict(zip(linear, self._linear_margins(linear) if linear else (), strict=True))
-        return [found[c] if c in found else evaluate(c.form, self._row, known) for c in constraints]
+        others = [each for each in constraints if each not in found]
+        used = parameters_in(others)
+        values, known = dict(zip(used, self._values(used), strict=True)), dict[Any, Array]()
+        found |= {c: evaluate(c.form, lambda leaf: values[leaf.index], known) for c in others}
+        return [found[each] for each in constraints]
 
     def values(self) -> Array:
-        deviations = library_of(self.deviations[0]).asarray(self.deviations)
-        return self.centre[:, None] + self.scale[:, None] * deviations
+        rows = library_of(self.rows[0]).asarray(self.rows)
+        spread = self.factor[:, None] * rows if self.factor.ndim == 1 else self.factor @ rows
+        return self.centre[:, None] + spread
 
-    def _row(self, parameter: Parameter) -> Array:
-        index = parameter.index
-        return self.centre[index] + self.scale[index] * self.deviations[index].astype(float)
+    def _values(self, used: list[int]) -> Iterable[Array]:
+        if self.factor.ndim == 1:
+            return (self.centre[i] + self.factor[i] * self.rows[i].astype(float) for i in used)
+        index = np.array(used, int)
+        return self._affine(self.centre[index], self.factor[index]) if used else ()
 
-    def _linear_margins(self, constraints: tuple[Constraint, ...]) -> Iterator[Array]:
+    def _linear_margins(self, constraints: tuple[Constraint, ...]) -> Iterable[Array]:
         """Each is in units of its own terms. Their numbers are one table, which compiles once."""
-        xp, (index, weights, constants) = library_of(self.deviations[0]), _terms(constraints)
-        slopes = weights * self.scale[index]
+        xp, (index, weights, constants) = library_of(self.rows[0]), _terms(constraints)
+        is_diagonal = self.factor.ndim == 1
+        parts = self.factor[index]
+        slopes = weights * parts if is_diagonal else (weights[:, None] @ parts)[:, 0]
         at_centre = (weights * self.centre[index]).sum(axis=1) + constants
         table = xp.column_stack([at_centre, slopes]) / abs(slopes).sum(axis=1, keepdims=True)
-        table = xp.kept(table.astype(self.deviations[0].dtype))
-        for row, constraint in enumerate(constraints):
-            places = range(len(constraint.form.terms))
-            terms = (table[row, 1 + k] * self.deviations[index[row, k]] for k in places)
-            yield sum(terms, table[row, 0])
+        table = xp.kept(table.astype(self.rows[0].dtype))
+        if not is_diagonal:
+            return self._affine(table[:, 0], table[:, 1:])
+        return (
+            sum((table[c, 1 + k] * self.rows[index[c, k]] for k in range(terms)), table[c, 0])
+            for c, terms in enumerate(np.count_nonzero(weights, axis=1))
+        )
+
+    def _affine(self, constants: Array, matrix: Array) -> Iterable[Array]:
+        if isinstance(self.rows, tuple):
+            pairs = zip(constants, matrix, strict=True)
+            return (sum(map(operator.mul, weights, self.rows), start) for start, weights in pairs)
+        return constants[:, None] + library_of(self.rows).matmul(matrix, self.rows)
 
 
 @lru_cache(maxsize=64)
@@ -55,12 +75,3 @@ def _terms(constraints: tuple[Constraint, ...]) -> tuple[np.ndarray, Floats, Flo
         for place, (parameter, weight) in enumerate(constraint.form.terms):
             index[row, place], weights[row, place] = cast(Parameter, parameter).index, weight
     return index, weights, np.array([constraint.form.constant for constraint in constraints])
-
-
-def mix(matrix: Array | None, rows: Rows) -> Rows:
-    """`matrix @ rows`, where None is the identity."""
-    if matrix is None:
-        return rows
-    if isinstance(rows, tuple):
-        return tuple(sum(map(operator.mul, weights, rows)) for weights in matrix)
-    return library_of(rows).matmul(matrix, rows)

@@ -63,7 +63,7 @@ def _advance(batch: Markov, keys: Array, state: Any, steps: int, chains: int) ->
             return distribution.step(key, state, chains)
 
         state, each = xp.scan(step, state, xp.random.split(variates.as_key(words), steps))
-        rows = each.deviations.swapaxes(0, 1).reshape(-1, steps * chains)
-        return state, Block(Deviations(each.centre[0], each.scale[0], rows))
+        rows = each.rows.swapaxes(0, 1).reshape(-1, steps * chains)
+        return state, Block(Deviations(each.centre[0], each.factor[0], rows))
 
     return map_items(advance, batch, keys, state)

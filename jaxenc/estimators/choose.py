@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxenc.batch import size_of, take
-from jaxenc.distributions.base import ConditionallyNormal, offers
+from jaxenc.distributions.base import ConditionallyNormal, Marginal, offers, uncut
 from jaxenc.errors import InputError
 from jaxenc.estimators.base import (
     Event,
@@ -22,14 +22,22 @@ from jaxenc.estimators.count import Worth, count
 from jaxenc.estimators.integrate import Integrator, independent_factors
 from jaxenc.estimators.latent import as_transformed
 from jaxenc.estimators.splitting.estimate import split
-from jaxenc.hypotheses.feasibility import is_empty
-from jaxenc.hypotheses.region import EVERYTHING, complement
+from jaxenc.hypotheses.feasibility import all_of, is_empty
+from jaxenc.hypotheses.region import (
+    EVERYTHING,
+    complement,
+    constraints_of,
+    parameters_in,
+    renumbered,
+)
 
 HOPELESS = 0.1  # an integral with a larger error than this is tried again by drawing
 
 
 def measure(distribution: Any, events: Sequence[Event], method: str, goal: Goal) -> list[Measured]:
     """Each event's mass, and that of its complement."""
+    if offers(distribution, Marginal):
+        distribution, events = _named_only(distribution, events)
     proper = [
         event
         for event in dict.fromkeys(events)
@@ -47,6 +55,14 @@ def measure(distribution: Any, events: Sequence[Event], method: str, goal: Goal)
     measured = dict(zip(proper, found, strict=True))
     certain = Measured(Mass.exact(np.zeros(size_of(distribution))), None)
     return [measured.get(event, certain) for event in events]
+
+
+def _named_only(distribution: Marginal, events: Sequence[Event]) -> tuple[Any, Sequence[Event]]:
+    named = parameters_in([c for e in events for c in (*constraints_of(e.region), *e.equalities)])
+    if not named or (marginal := distribution.marginal_of(named)) is None:
+        return distribution, events
+    positions = {index: position for position, index in enumerate(named)}
+    return marginal, [Event(*renumbered(event, positions)) for event in events]
 
 
 def _count_only(distribution: Any, events: list[Event], goal: Goal) -> list[Mass]:
@@ -97,14 +113,19 @@ def _split_if_short(
         if not len(items) or (event.equalities and event.region == EVERYTHING):
             return mass
     distribution = take(integrator.distribution, items)
-    if not event.equalities:
+    whole, support = uncut(distribution)
+    if support:
+        cut, goal = Event(all_of([event.region, *support]), event.equalities), goal.shared_by(2)
+        inner = Integrator(whole, goal)
+        estimate = _split_if_short(inner, cut, None, tolerance, goal)
+        total = inner.mass(Event(all_of(support)))
+        estimate = replace(estimate, log=estimate.log - total.log)  # type: ignore[union-attr]
+    elif not event.equalities:
         estimate = split(as_transformed(distribution, only=event.region), event.region, goal)
     elif offers(distribution, ConditionallyNormal):
         density = integrator.for_items(items).mass(Event(EVERYTHING, event.equalities))
-        share = split(
-            as_transformed(distribution, event.equalities, event.region), event.region, goal
-        )
-        estimate = product_of([density, share])  # type: ignore[list-item]
+        within = as_transformed(distribution, event.equalities, event.region)
+        estimate = product_of([density, split(within, event.region, goal)])  # type: ignore[list-item]
     elif mass is not None:
         return mass
     else:

@@ -11,7 +11,7 @@ from jaxenc.arrays import Array, library_of
 from jaxenc.batch import map_items, size_of, take
 from jaxenc.distributions.base import Narrowable, Sampler, needs_compiling, offers
 from jaxenc.estimators.base import Flag, Goal, Mass, Method
-from jaxenc.estimators.sources import Source, source_of
+from jaxenc.estimators.sources import MOST_TRIES, Source, source_of
 from jaxenc.estimators.teams import GROUPS, side_by_side, work_of
 from jaxenc.estimators.uncertain import Uncertain
 from jaxenc.hypotheses.kernel import inside, margin_of
@@ -22,7 +22,6 @@ LANES = 8
 # The plain draws beyond which a count is compiled. To reach a precision, that is where compiling
 # first pays. A fixed number of draws is more often asked for again, so there it pays sooner.
 OPEN_WORK, FIXED_WORK = 2**24, 2**21
-MOST_EMPTY_CALLS = 20  # before a sampler that gives no valid draw has failed
 MOST_KERNELS = 4  # each takes as long to compile as a few million draws
 Counts = NDArray[np.int64]
 
@@ -104,32 +103,39 @@ def _tally(
     counts = np.zeros((len(usable), len(regions) + 1, GROUPS), np.int64)
     budget = goal.draws or max(goal.max_draws / work, 2)
     needed = wanted = goal.draws or min(max(2 / goal.precision**2, 16 * GROUPS), budget)
+    most_tries = MOST_TRIES * budget if goal.draws else max(2 * budget, GROUPS)
     compiled, done, tried = len(usable) > 1 or needs_compiling(batch), 0, 0
-    while done < wanted and usable.any():
-        compiled |= min(needed, budget) * work > (FIXED_WORK if goal.draws else OPEN_WORK)
-        counts += _count_some(source, (*regions, support), wanted - done, compiled, rng)
-        valid, tried = counts[:, -1].sum(axis=1), tried + 1
-        usable &= (valid > 0) | (tried < MOST_EMPTY_CALLS)
-        done = valid[usable].min(initial=2**62)
-        if goal.draws is None and done >= wanted and usable.any():
+    while done < wanted and tried < most_tries and usable.any():
+        # Where few draws are valid, the tries for each are taken at the least that they might be.
+        each_takes = max(tried / (done + 4 * done**0.5 + 16), 1)
+        compiled |= min(needed, budget) * each_takes * work > (
+            FIXED_WORK if goal.draws else OPEN_WORK
+        )
+        tries = min((wanted - done) * each_takes, most_tries - tried)
+        new, tries = _count_some(source, (*regions, support), tries, compiled, rng)
+        counts, tried = counts + new, tried + tries
+        done = counts[usable, -1].sum(axis=1).min()
+        if goal.draws is None and done >= wanted:
             each = _draws_needed(counts[usable], goal)
             needed = each[each * work <= np.reshape(worth, (2, 1, 1))].max(initial=0)
             wanted = min(1.05 * needed, 16 * done, budget) if needed > done else done
         goal.progress(min(done / wanted, 1.0))
+    usable &= np.count_nonzero(counts[:, -1], axis=1) >= min(budget, 8)  # or there is no spread
     counts[~usable, -1, 0] += 1  # so that failed items divide by something
     return counts[:, :-1], counts[:, -1], source.autocorrelation_time, usable
 
 
 def _count_some(
     source: Source, regions: tuple[Region, ...], draws: float, compiled: bool, rng: Any
-) -> Counts:
-    """One call for each team, with up to these many draws in all."""
+) -> tuple[Counts, int]:
+    """One call for each team, with up to these many draws in all. Also says how many."""
     samplers, chains, most_steps = source.next(draws, compiled)
     steps = min(math.ceil(draws / (len(samplers) * chains)), most_steps)
     active = [math.ceil(draws / steps) - chains * team for team in range(len(samplers))]
     keys = [variates.fresh_keys(rng, size_of(sampler), compiled) for sampler in samplers]
     teams = samplers, keys, active, [steps] * len(samplers)
-    return np.sum(side_by_side(_count, compiled, *teams, regions=regions, chains=chains), axis=0)
+    counts = side_by_side(_count, compiled, *teams, regions=regions, chains=chains)
+    return np.sum(counts, axis=0), steps * min(active[0], chains * len(samplers))
 
 
 def _draws_needed(counts: Counts, goal: Goal) -> NDArray:

@@ -15,7 +15,6 @@ from jaxenc.distributions.base import (
     needs_compiling,
     offers,
 )
-from jaxenc.distributions.bounded import Boxed
 from jaxenc.distributions.vectors import Deviations
 from jaxenc.errors import InputError
 from jaxenc.estimators.mixture import Proposal, given_work, posterior_proposal
@@ -70,8 +69,6 @@ def as_transformed(
     distribution: Any, equalities: Sequence[Constraint] = (), only: Region | None = None
 ) -> Transformed:
     """With `only`, the vectors serve for that region and no more, and may be cheaper."""
-    if isinstance(distribution, Boxed):
-        return Boxed(as_transformed(distribution.base, equalities), distribution.box)
     if not offers(distribution, ConditionallyNormal):
         if not equalities:
             return distribution

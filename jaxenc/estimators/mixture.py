@@ -24,6 +24,7 @@ class Proposal(NamedTuple):
 
     centre: Any  # (r,)
     factor: Any  # (r, r)
+    is_fixed: Any  # it spans two peaks, of which fitting would lose one
 
     def transform(self, normals: Any) -> tuple[Any, Any]:
         """Nuisance values and their log density for (..., nodes, r) normals, in NumPy or JAX."""
@@ -50,7 +51,7 @@ def adapt(
 ) -> Proposal:
     """Fit a batch of proposals to `log_integrand(items, (items, nodes, r) values)`."""
     size, rank = proposal.centre.shape
-    pending, near = np.arange(size if rank else 0), np.zeros(size, int)
+    pending, near = np.flatnonzero(~proposal.is_fixed & bool(rank)), np.zeros(size, int)
     for _ in range(MOST_ROUNDS):
         if not len(pending):
             break
@@ -71,7 +72,8 @@ def adapt(
         )
         move = (current.factor @ shift[..., None])[..., 0]
         move /= np.maximum(np.abs(move).max(axis=1, keepdims=True) / LONGEST_MOVE, 1)
-        fitted = Proposal(current.centre + move, current.factor @ np.linalg.cholesky(spread))
+        factor = current.factor @ np.linalg.cholesky(spread)
+        fitted = current._replace(centre=current.centre + move, factor=factor)
         proposal = put(proposal, pending, fitted)
         near[pending] += enough | (np.abs(shift).max(axis=1) < 0.5)
         pending = pending[(effective < 0.6 * nodes) & (near[pending] < 3)]
@@ -154,7 +156,10 @@ def log_density(batch: ConditionallyNormal, nuisance: Floats, lanes: int) -> Flo
 
 def posterior_proposal(distribution: ConditionallyNormal, rng: np.random.Generator) -> Proposal:
     """A proposal for the nuisance where there is no constraint."""
-    guess = Proposal(*distribution.nuisance_guess())
+    has_two_peaks = getattr(
+        distribution, "has_two_peaks", lambda: np.zeros(size_of(distribution), bool)
+    )
+    guess = Proposal(*distribution.nuisance_guess(), has_two_peaks())
 
     def log_integrand(items: np.ndarray, values: Floats) -> Floats:
         return log_density(take(distribution, items), values, lanes_for(distribution))

@@ -10,10 +10,10 @@ from jaxenc.batch import map_items, size_of
 from jaxenc.distributions.base import (
     Markov,
     Preparable,
-    Restricted,
     Sampler,
     needs_compiling,
     offers,
+    uncut,
 )
 from jaxenc.errors import ConvergenceError
 from jaxenc.estimators.chains import Chains
@@ -30,6 +30,10 @@ MOST_TRIES = 200  # draws for each one kept
 NOT_CONVERGED = (
     "The chains did not come to agree during warm-up, so their draws cannot be trusted. The data "
     "may say too little about some variances: simplify the model, or give those a firmer prior."
+)
+OUT_OF_BOUNDS = (
+    "Hardly any posterior draw has all its means within the bounds of the uniform prior. Widen the "
+    "bounds or use a normal prior; linear hypotheses need no draws under method='auto'."
 )
 
 
@@ -66,11 +70,8 @@ class Direct:
 
 def source_of(batch: Any, rng: np.random.Generator) -> tuple[Source, Region]:
     """The source, and the region outside which its draws are not valid."""
-    if offers(batch, Markov):
-        return Chains(batch, rng), EVERYTHING
-    if offers(batch, Restricted) and not offers(batch, Sampler):
-        return source_of(batch.unrestricted(), rng)[0], AllOf(batch.support())
-    return Direct(batch), EVERYTHING
+    batch, support = uncut(batch)
+    return Chains(batch, rng) if offers(batch, Markov) else Direct(batch), AllOf(support)
 
 
 def draw(single: Any, n: int, seed: tuple[int, ...], region: Region = EVERYTHING) -> Floats:

@@ -8,10 +8,10 @@ is hashable, and can be a static argument of compiled code.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 
 @dataclass(frozen=True)
@@ -141,3 +141,15 @@ def oriented(constraint: Constraint) -> Constraint:
 def distinct_constraints(regions: Iterable[Region]) -> tuple[Constraint, ...]:
     found = (oriented(constraint) for region in regions for constraint in constraints_of(region))
     return tuple(dict.fromkeys(found))
+
+
+def renumbered(part: Any, positions: Mapping[int, int]) -> Any:
+    """A region or any part of one, with its parameters at new positions."""
+    match part:
+        case Parameter():
+            return replace(part, index=positions[part.index])
+        case tuple():
+            return tuple(renumbered(each, positions) for each in part)
+        case AllOf() | AnyOf() | Constraint() | Affine() | Call():
+            return type(part)(*(renumbered(getattr(part, f.name), positions) for f in fields(part)))
+    return part

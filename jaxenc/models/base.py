@@ -8,12 +8,14 @@ import numpy as np
 
 from jaxenc.arrays import Floats
 from jaxenc.data.rows import Rows
+from jaxenc.distributions.base import uncut
 from jaxenc.errors import InputError, require_whole
 from jaxenc.estimators.latent import as_transformed
 from jaxenc.estimators.sources import draw
 from jaxenc.estimators.splitting.estimate import particles
+from jaxenc.hypotheses.feasibility import all_of
 from jaxenc.hypotheses.parse import Hypotheses, parse
-from jaxenc.hypotheses.region import Hypothesis
+from jaxenc.hypotheses.region import EVERYTHING, Hypothesis
 from jaxenc.hypotheses.vocabulary import Vocabulary
 from jaxenc.models.summary import Summary, summarise, values_of
 
@@ -99,11 +101,11 @@ class Model(ABC):
     def _draw(self, single: Any, n: int, seed: int, within: Hypothesis | None = None) -> Floats:
         """By rejection if that is quick, and otherwise by splitting."""
         n, entropy = require_whole("The number of draws", n), (require_whole("seed", seed, 0),)
-        if within is None:
-            return draw(single, n, entropy)
-        if not within.equalities and len(vectors := draw(single, n, entropy, within.region)) == n:
+        region, equalities = (within.region, within.equalities) if within else (EVERYTHING, ())
+        if not equalities and len(vectors := draw(single, n, entropy, region)) == n:
             return vectors
-        return particles(as_transformed(single, within.equalities), within.region, entropy, n)
+        whole, support = uncut(single)
+        return particles(as_transformed(whole, equalities), all_of([region, *support]), entropy, n)
 
 
 class RowModel(Model):

@@ -92,9 +92,7 @@ def coefficient_prior(
         mean, variance, level = _filled_in(chosen, defaults[term], len(own))
         if len(own) > 1 and np.any(level > MOST_SHARED * variance):
             if "variance" not in chosen:
-                for hypothesis in hypotheses:
-                    _require_free_of_width(hypothesis, term, set(own.tolist()))
-                variance = np.maximum(variance, level / MOST_SHARED)
+                variance = _widened(variance, level / MOST_SHARED, hypotheses, term, own)
             elif np.any(level > 2 * MOST_SHARED * variance):
                 raise InputError(
                     f"The prior's variance of {term} is {variance / unit**2:g}, too small beside a "
@@ -201,24 +199,38 @@ def _sharing_groups(coefficients: Coefficients, constraints: list[Constraint]) -
     return [group for term, group in groups.items() if term == group[0]]
 
 
-def _require_free_of_width(hypothesis: Hypothesis, term: str, own: set[int]) -> None:
-    """Contrasts may be widened only under plain orders and one constraint on the common level."""
+def _widened(
+    variance: Floats, least: Floats, hypotheses: Sequence[Hypothesis], term: str, own: np.ndarray
+) -> Floats:
+    """Raised where it is too small, unless a hypothesis would notice; those items then fail."""
+    noticing = [each for each in hypotheses if _depends_on_width(each, set(own.tolist()))]
+    if noticing and len(variance) == 1:
+        raise InputError(
+            f"{noticing[0].text!r} depends on the prior of the differences within {term}, which is "
+            "lost to rounding: a constant in the hypotheses, or the prior's mean, lies over "
+            "100,000 prior standard deviations from the data. Check that number's units, or "
+            "compare the hypothesis that holds it in a call of its own."
+        )
+    return np.where(variance < least, np.nan if noticing else least, variance)
+
+
+def _depends_on_width(hypothesis: Hypothesis, own: set[int]) -> bool:
+    """Plain orders do not, nor do constraints that all push the common level the same way."""
     constraints = [c for c in all_constraints([hypothesis]) if own & set(parameters_in([c]))]
     on_level = [c for c in constraints if _boundary(dict.fromkeys(own, 1.0), [c]) is not None]
+    ways = {
+        sum(w for p, w in c.form.terms if getattr(p, "index", None) in own) > 0 for c in on_level
+    }
     orders = [
         c
         for c in constraints
         if is_linear(c) and not c.form.constant and own >= set(parameters_in([c]))
         if c not in (*hypothesis.equalities, *on_level)
     ]
-    is_free = len(on_level) <= 1 and len(on_level) + len(orders) == len(constraints)
-    if not is_free and len(own.intersection(parameters_in(constraints))) > 1:
-        raise InputError(
-            f"{hypothesis.text!r} depends on the prior of the differences within {term}, which is "
-            "lost to rounding: a constant in the hypotheses, or the prior's mean, lies over "
-            "100,000 prior standard deviations from the data. Check that number's units, or "
-            "compare the hypothesis that holds it in a call of its own."
-        )
+    equal = sum(c in hypothesis.equalities for c in on_level)
+    is_one_way = len(on_level) <= 1 or (len(ways) == 1 and not equal)
+    is_free = is_one_way and len(on_level) + len(orders) == len(constraints)
+    return not is_free and len(own.intersection(parameters_in(constraints))) > 1
 
 
 def _ends(estimates: Floats, errors: Floats, is_contrast: bool) -> tuple[Floats, Floats]:

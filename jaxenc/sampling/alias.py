@@ -14,7 +14,7 @@ class Alias(NamedTuple):
     """A word's low bits choose a cell, and its size one of the cell's two values."""
 
     limits: Any  # (CELLS,)
-    values: Any  # (2 * CELLS,), float32: each cell's own value, then that of its alias
+    values: Any  # (2 * CELLS,): each cell's own value, then that of its alias
 
     @staticmethod
     def of(values: np.ndarray, shares: np.ndarray) -> "Alias":
@@ -22,7 +22,7 @@ class Alias(NamedTuple):
         kept, aliases = map(np.array, zip(*map(_level, CELLS * shares), strict=True))
         limits = np.clip(np.round(kept * 2**22) * CELLS, 0, 2**31 - 1).astype(np.int32)
         pairs = np.stack([values, np.take_along_axis(values, aliases, axis=1)], axis=2)
-        return Alias(limits, pairs.reshape(len(values), -1).astype(np.float32))
+        return Alias(limits, pairs.reshape(len(values), -1))
 
     def draw(self, key: variates.Key, chains: int) -> Array:
         xp = library_of(key)  # fused with anything else, the lookups would stop it vectorising

@@ -147,6 +147,6 @@ def _measure(
         errors.append(sampled * runner.normaliser.error if sampled else 0.0)
         error = math.hypot(*errors)
         if error <= goal.precision or runner.work >= goal.max_draws:
-            return min(total, 0.0), error, 0
+            return min(total, 0.0), math.hypot(error, (1 - sampled) * runner.bias), 0
         worst = int(np.argmax(errors))
         (found[worst] if worst < len(found) else runner.normaliser).refine()

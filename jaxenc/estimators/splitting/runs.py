@@ -45,6 +45,9 @@ class Runner:
         )
         margins, log_weights = self._margins(self.normals(self.chunk))
         self.is_finite = np.isfinite(log_weights).any()
+        weights = np.exp(np.fmax(log_weights, -np.inf) - np.nanmax(log_weights, initial=-1e300))
+        # Scouts that start from very uneven weights are biased, however many runs there are.
+        self.bias = FULL_RUN * (weights @ weights) / max(weights.sum(), 1) ** 2
         self._scales = np.array(list(map(_spread, margins))).reshape(-1, 1)
 
     @property

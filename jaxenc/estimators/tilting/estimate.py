@@ -21,6 +21,7 @@ from jaxenc.sampling.numerics import bucket, power_of_two_within
 REPLICATES = 32  # independent shifts of the points, whose spread gives the standard error
 FEWEST_EFFECTIVE = 30  # points; on fewer, that spread means nothing
 MOST_ROWS = 512
+MOST_VARIANCES = 48  # beyond these, the weights are so uneven that counting does better
 EVEN = 0.5  # the share of the effective nodes that must survive the constraints
 FAR_SHIFT = 1.5  # standard deviations of the nuisance
 
@@ -30,7 +31,7 @@ class Tilting:
 
     def __init__(self, distribution: ConditionallyNormal, seed: tuple[int, ...]) -> None:
         self.distribution = distribution
-        self.seed = seed
+        self.seed, self.rivals = seed, getattr(distribution, "rival_variances", 0)
         self.lanes = mixture.lanes_for(distribution)
         self.compiled = size_of(distribution) >= COMPILED_FROM
 
@@ -48,6 +49,8 @@ class Tilting:
     ) -> Mass | None:
         rows = Rows.of(constraints, equalities, self.distribution.parameter_count)
         if (count := len(rows.matrix)) > MOST_ROWS:
+            return None
+        if not equalities and self.rivals > MOST_VARIANCES:
             return None
         mean, factor = self.at_centre[0] @ rows.matrix.T, rows.matrix @ self.at_centre[1]
         turns = take_turns(
@@ -153,8 +156,7 @@ class _Run:
         """Where several variances could each explain a conflict, the proposal finds only one."""
         base = self.tilting.proposal
         shift = np.linalg.solve(base.factor, (self.proposal.centre - base.centre)[..., None])
-        rivals = getattr(self.tilting.distribution, "has_rival_variances", False)
-        return rivals & (np.abs(shift).max(axis=(1, 2), initial=0) > FAR_SHIFT)
+        return (self.tilting.rivals > 1) & (np.abs(shift).max(axis=(1, 2), initial=0) > FAR_SHIFT)
 
     def _shifts(self, dimensions: int) -> np.ndarray:
         return self.rng.integers(2**32, size=(self.size, REPLICATES, dimensions), dtype=np.uint32)

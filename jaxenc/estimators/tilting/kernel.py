@@ -11,10 +11,11 @@ import numpy as np
 
 from jaxenc.arrays import library_of
 from jaxenc.distributions.base import Conditional
-from jaxenc.estimators.tilting.sequence import UNBOUNDED, Turns
+from jaxenc.estimators.tilting.sequence import Turns
 from jaxenc.sampling import lattice
 from jaxenc.sampling.truncated import Interval, draw_between
 
+UNBOUNDED = 1e100  # standard deviations
 SOFTNESS = 0.02  # of the rows outside the basis, when finding the tilt
 MOST_ITERATIONS = 120
 
@@ -52,6 +53,7 @@ def triangulate(turns: Turns, rows: Conditional) -> Triangle:
     loose = xp.where(turns.is_extra, 1, 1e-14)[:, None, None] * np.eye(len(position))
     root = xp.linalg.cholesky(unit @ unit.mT + loose)
     bounds = (xp.stack([turns.lower, turns.upper])[:, :, None] - rows.mean) / deviation
+    bounds = bounds.clip(-UNBOUNDED, UNBOUNDED)
     pivots = xp.sum(root * (position == turn), axis=3)
 
     def fix(row: Any, state: tuple[Any, Any]) -> tuple[Any, Any]:

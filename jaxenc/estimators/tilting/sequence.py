@@ -11,8 +11,6 @@ import numpy as np
 from jaxenc.arrays import Floats
 from jaxenc.estimators.rows import Rows
 
-UNBOUNDED = 1e100
-
 
 class Turns(NamedTuple):
     """A batch of problems with their rows in sequence, padded with rows that bound nothing."""
@@ -44,8 +42,8 @@ def take_turns(rows: Rows, mean: Floats, covariance: Floats, size: int) -> Turns
     bounding = np.where(np.take_along_axis(bounds, bounding, 2), bounding, bounding[..., :1])
     return Turns(
         padded(rows.matrix[order], 0),
-        padded(np.maximum(rows.lower[order], -UNBOUNDED), -UNBOUNDED),
-        padded(np.minimum(rows.upper[order], UNBOUNDED), UNBOUNDED),
+        padded(rows.lower[order], -np.inf),
+        padded(rows.upper[order], np.inf),
         turn,
         np.broadcast_to(position < rows.equalities, (items, size)),
         position >= rank[:, None],

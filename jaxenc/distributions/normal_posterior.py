@@ -84,19 +84,22 @@ class NormalPosterior(NamedTuple):
         """
         xp = library_of(self.weight)
 
-        def update(_: int, variance: Any) -> Any:
+        def update(state: tuple) -> tuple:
+            step, variance, _ = state
             means, rest = self.coordinates(variance)
             placed = place(means, rest)
             squares = 1 + xp.sum(self.weight[:, None] * (placed - self.target[:, None]) ** 2, 0)
             free = self.df - xp.sum(1 - rest, axis=0)
             moved = xp.sum((placed[:, 1] - means[:, 1]) ** 2 > 1e-9 * rest[:, 1], axis=0)
             fewest = xp.maximum(free[1] - moved, free[1] / 2)
-            return squares / xp.stack([free[0] + ordered / 4, fewest])
+            new = squares / xp.stack([free[0] + ordered / 4, fewest])
+            return step + 1, new, xp.any(abs(new - variance) > 1e-6 * new)
 
         # At most, the means stay at the prior's, a few of its standard deviations astray.
         most = (1 + xp.sum(self.weight * (1 + self.target**2), axis=0)) / self.df
         steps = 3 if nodes < 32 else 40  # a fine grid is wasted unless it knows where the peaks are
-        return xp.fori_loop(0, steps, update, xp.stack([1 / self.df, 4 * most]))
+        start = 0, xp.stack([1 / self.df, 4 * most]), True
+        return xp.while_loop(lambda state: (state[0] < steps) & state[2], update, start)[1]
 
     def variance_grid(self, peaks: Any, nodes: int, reach: float) -> tuple[Any, Any]:
         """Even log variances that reach this far down both tails, and their log weights."""

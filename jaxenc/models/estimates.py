@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -108,7 +109,7 @@ class Estimates(Model):
     def encompass(
         self, hypotheses: Sequence[Hypothesis], statistics: Statistics, prior: FractionalPrior
     ) -> Encompassing:
-        centre, rank = _boundary(hypotheses, statistics.estimates.shape[1])
+        centre, rank = _boundary(tuple(hypotheses), statistics.estimates.shape[1])
         centres = np.broadcast_to(centre, statistics.estimates.shape)
         diagonal = np.count_nonzero(statistics.covariance) == statistics.estimates.size
         return Encompassing(
@@ -134,7 +135,8 @@ class Estimates(Model):
         return not is_objective(hypothesis, prior_class)
 
 
-def _boundary(hypotheses: Sequence[Hypothesis], size: int) -> tuple[Floats, int]:
+@lru_cache(maxsize=16)  # every prior of a sensitivity analysis asks
+def _boundary(hypotheses: tuple[Hypothesis, ...], size: int) -> tuple[Floats, int]:
     """The prior's centre, on every constraint, and J: the rank of the rows with their constants."""
     written = [[*h.equalities, *constraints_of(h.region)] for h in hypotheses]
     everything = [constraint for constraints in written for constraint in constraints]

@@ -113,7 +113,8 @@ class _Run:
             sums[:, pending] = np.logaddexp(sums[:, pending], np.logaddexp.reduce(terms, axis=-1))
             draws[pending] += terms[0, 0].size * self.points
             goal.progress(done / self.most_blocks)
-            if not goal.draws and done.bit_count() == 1:  # the points are even at powers of 2
+            # The points are most even after 1, 2, 3, 4, 6, 8, 12, ... blocks.
+            if not goal.draws and (done < 4 or done == bucket(done)):
                 error = _ratio(sums[:, pending]).error
                 pending = pending[(error > goal.precision) & np.isfinite(sums[2, pending, 0])]
             if not len(pending) or done == self.most_blocks:

@@ -16,7 +16,7 @@ COLUMNS = """\
 | Case | Cold, s | Compiling, s | Warm, s | Peak, MB | Peer | Figure | Target | Notes |
 |---|--:|--:|--:|--:|---|--:|---|---|"""
 LEGEND = """\
-Each case has a fresh process and no compilation cache. *Cold* is its first call, once JAX is
+Each case has a fresh process and no compilation cache. *Cold* is its first call, with JAX already
 imported; *compiling* is the part of that spent tracing and compiling; *warm* is the median of up
 to five more calls, on new seeds; *peak* is the host's memory after the first. Peers are timed warm
 too. jaxenc, plain JAX and NumPyro may use every core; the other peers' own code uses one. An

@@ -60,4 +60,6 @@ CASES: Cases = {
         another, SUBSTANCE, "OR(alcohol, marijuana) > OR(alcohol, cigarette)"
     ),
     "another/multilevel": partial(another, growth(50), "t:g[3] > (t:g[1], t:g[2]) & x > 0"),
+    "another/far-complement": partial(another, SUBSTANCE, SUBSTANCE.hypotheses[1]),
+    "another/multilevel-product": partial(another, growth(50), "t:g[1]*t:g[3] > t:g[2]*t:g[2]"),
 }

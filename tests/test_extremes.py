@@ -57,6 +57,20 @@ def test_tilting_finds_both_peaks_of_the_variance():
     assert_same(found, (log_positive(exact, np.array([-1, 1])), 0))
 
 
+def test_tilting_finds_both_peaks_of_a_separate_variance():
+    data = {
+        "y": np.append(np.resize([-0.01, 0.01], 300) + 72.943, [-1, 0, 1]),
+        "g": [1] * 300 + [2] * 3,
+    }
+    model = je.Anova(data, "y ~ g", je.NormalPrior(0, 1, 1, 1e-4), variances="separate")
+    means = np.concatenate([np.linspace(-10, 36, 100_001), np.linspace(36, 80, 100_001)])
+    squares = 1e-4 + 300 * (1e-4 + (means - 72.943) ** 2)
+    logs = (-(means**2) / 2 - 301 / 2 * np.log(squares)).reshape(2, -1)
+    low, high = special.logsumexp(logs, axis=1) + np.log([46, 44])
+    assert abs(high - low) < 1
+    assert_same(fit_of(model, "g[1] - 2*g[2] < 36"), (low - np.logaddexp(low, high), 1e-3))
+
+
 @pytest.mark.parametrize("others", ["", "; " + " + ".join(f"g{i}" for i in range(1, 61)) + " > 0"])
 def test_many_separate_variances_agree_with_the_named_groups_alone(others):
     data, prior = one_way([0, 0, 1.2, *[0] * 57], 5), je.NormalPrior(0, 4, 1, 1)

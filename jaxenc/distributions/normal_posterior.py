@@ -150,7 +150,7 @@ class NormalPosterior(NamedTuple):
         return mean[:, None], np.sqrt(variance)[:, None, None]
 
     def has_two_peaks(self) -> np.ndarray:
-        """Host: whether the variance has. A region may have its mass at even a very low one."""
+        """Host: even a very low peak of the variance counts, as a region may lie there."""
         low, high = peaks = self._peaks()
         heights = items_last(self).log_density(peaks)
         return (high - low > np.sqrt(2 / self.df)) & (abs(heights[0] - heights[1]) < 700)
@@ -159,9 +159,8 @@ class NormalPosterior(NamedTuple):
         return np.log(items_last(self).bracket(lambda means, _: means, alias.CELLS))
 
     def given(self, nuisance: Array, matrix: Array | None = None) -> Conditional:
-        means, rest = (
-            part.T for part in self.coordinates(library_of(nuisance).exp(nuisance[:, 0]))
-        )
+        variance = library_of(nuisance).exp(nuisance[:, 0])
+        means, rest = (part.T for part in self.coordinates(variance))
         _, origin, basis = Conditional(None, self.prior_mean, self.basis).times(matrix)
         if basis.ndim == 1:
             mean, factor = origin + means * basis, basis * rest**0.5

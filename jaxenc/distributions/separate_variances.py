@@ -60,17 +60,21 @@ class SeparateVariances(NamedTuple):
     def nuisance_guess(self) -> tuple[Any, Any]:
         """The log variances, and last the shared level in its prior's standard deviations."""
         items, size = self.groups.df.shape
-        flat = map_arrays(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), self._at_level_guess())
-        mean, deviation = (part.reshape(items, size) for part in flat.nuisance_guess())
+        mean, deviation = (part.reshape(items, size) for part in self._apart().nuisance_guess())
         precision = 1 + size * self.level**2
         level = self.level * self.groups.target.sum(axis=(1, 2)) / precision
         deviations = np.column_stack([deviation, precision**-0.5])
         return np.column_stack([mean, level]), deviations[:, :, None] * np.eye(size + 1)
 
-    def _at_level_guess(self) -> NormalPosterior:
+    def has_two_peaks(self) -> Any:
+        return self._apart().has_two_peaks().reshape(self.groups.df.shape).any(axis=1)
+
+    def _apart(self) -> NormalPosterior:
+        """All the groups of all the items as one batch, at a likely level."""
         target, variance = self.groups.target, self.level[:, None, None] ** 2
         shift = variance * target.sum(axis=1, keepdims=True) / (1 + target.shape[1] * variance)
-        return self.groups._replace(target=target - shift)
+        moved = self.groups._replace(target=target - shift)
+        return map_arrays(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), moved)
 
     def given(self, nuisance: Array, matrix: Array | None = None) -> Conditional:
         """The groups are a batch, with its items on the last axis."""

@@ -9,15 +9,7 @@ import numpy as np
 from jaxenc.batch import size_of, take
 from jaxenc.distributions.base import ConditionallyNormal, Marginal, offers, uncut
 from jaxenc.errors import InputError
-from jaxenc.estimators.base import (
-    Event,
-    Flag,
-    Goal,
-    Mass,
-    Measured,
-    SelfMeasuring,
-    product_of,
-)
+from jaxenc.estimators.base import Event, Flag, Goal, Mass, Measured, SelfMeasuring, product_of
 from jaxenc.estimators.count import Worth, count
 from jaxenc.estimators.integrate import Integrator, independent_factors
 from jaxenc.estimators.latent import as_transformed
@@ -113,13 +105,8 @@ def _split_if_short(
         if not len(items) or (event.equalities and event.region == EVERYTHING):
             return mass
     distribution = take(integrator.distribution, items)
-    whole, support = uncut(distribution)
-    if support:
-        cut, goal = Event(all_of([event.region, *support]), event.equalities), goal.shared_by(2)
-        inner = Integrator(whole, goal)
-        estimate = _split_if_short(inner, cut, None, tolerance, goal)
-        total = inner.mass(Event(all_of(support)))
-        estimate = replace(estimate, log=estimate.log - total.log)  # type: ignore[union-attr]
+    if uncut(distribution)[1]:
+        estimate = _split_within_support(distribution, event, goal.shared_by(2))
     elif not event.equalities:
         estimate = split(as_transformed(distribution, only=event.region), event.region, goal)
     elif offers(distribution, ConditionallyNormal):
@@ -137,6 +124,15 @@ def _split_if_short(
     return estimate if mass is None else mass.improved(items, estimate)
 
 
+def _split_within_support(distribution: Any, event: Event, goal: Goal) -> Mass:
+    whole, support = uncut(distribution)
+    integrator, bounds = Integrator(whole, goal), Event(all_of(support))
+    cut = Event(all_of([event.region, *support]), event.equalities)
+    part = _split_if_short(integrator, cut, None, HOPELESS, goal.with_stream(0))
+    total = _split_if_short(integrator, bounds, integrator.mass(bounds), HOPELESS, goal)
+    return replace(part, log=part.log - total.log, flags=part.flags | total.inverse_flags())
+
+
 def _with_complement(distribution: Any, event: Event, mass: Mass, goal: Goal | None) -> Measured:
     """With a goal, a complement near 0 is measured directly, and corrects the mass too."""
     rest = None if event.equalities else mass.complement()
@@ -147,10 +143,8 @@ def _with_complement(distribution: Any, event: Event, mass: Mass, goal: Goal | N
     items = np.flatnonzero(rest.falls_short(tolerance) & (mass.log.value > np.log(0.5)))
     if not len(items):
         return Measured(mass, rest)
-    outside, integrator = (
-        Event(complement(event.region)),
-        Integrator(take(distribution, items), goal),
-    )
+    outside = Event(complement(event.region))
+    integrator = Integrator(take(distribution, items), goal)
     direct = integrator.mass(outside)
     direct = _split_if_short(integrator, outside, direct, HOPELESS, goal)
     better = rest.improved(items, direct)

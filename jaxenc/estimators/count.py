@@ -103,14 +103,13 @@ def _tally(
     counts = np.zeros((len(usable), len(regions) + 1, GROUPS), np.int64)
     budget = goal.draws or max(goal.max_draws / work, 2)
     needed = wanted = goal.draws or min(max(2 / goal.precision**2, 16 * GROUPS), budget)
+    long = FIXED_WORK if goal.draws else OPEN_WORK
     most_tries = MOST_TRIES * budget if goal.draws else max(2 * budget, GROUPS)
     compiled, done, tried = len(usable) > 1 or needs_compiling(batch), 0, 0
     while done < wanted and tried < most_tries and usable.any():
         # Where few draws are valid, the tries for each are taken at the least that they might be.
         each_takes = max(tried / (done + 4 * done**0.5 + 16), 1)
-        compiled |= min(needed, budget) * each_takes * work > (
-            FIXED_WORK if goal.draws else OPEN_WORK
-        )
+        compiled |= min(needed, budget) * each_takes * work > long
         tries = min((wanted - done) * each_takes, most_tries - tried)
         new, tries = _count_some(source, (*regions, support), tries, compiled, rng)
         counts, tried = counts + new, tried + tries

@@ -19,6 +19,10 @@ COMPILED_FROM = 1024  # items in a batch
 Array = Any  # of NumPy or of JAX
 Floats = NDArray[np.float64]
 
+# glibc returns freed blocks to the system unless it has seen a larger one freed. Faulting their
+# pages back in would take a third of a kernel's time.
+np.empty(30 * 2**20, np.uint8)
+
 
 def library_of(*arrays: Any) -> Any:
     for array in arrays:
@@ -80,11 +84,13 @@ class NumPy:
         array[index] = values
         return array
 
-    def iterate(self, advance: Callable[[Any], Any], first: Any, count: int) -> Any:
-        values = [first]
-        while len(values) < count:
-            values.append(advance(values[-1]))
-        return tuple(map(np.array, zip(*values, strict=True)))
+    def scan(self, step: Callable, state: Any, rows: Any) -> Any:
+        leaves, structure = trees.arrays_in(rows), trees.structure_of(rows)
+        outputs = []
+        for row in zip(*leaves, strict=True):
+            state, output = step(state, structure.unflatten(row))
+            outputs.append(output)
+        return state, trees.map_arrays(lambda *parts: np.array(parts), *outputs)
 
     def fori_loop(
         self, first: int, end: int, body: Callable, state: Any, unroll: bool = False

@@ -117,10 +117,6 @@ class Jax:
         """The array with some entries replaced. The argument must not be used again."""
         return array.at[index].set(values)
 
-    def iterate(self, advance: Callable[[Any], Any], first: Any, count: int) -> Any:
-        """The first `count` values of each part of a tuple."""
-        return jax.lax.scan(lambda x, _: (advance(x), x), first, length=count)[1]
-
     def running_log_sum(self, array: Any) -> Any:
         _, rest = jax.lax.scan(lambda a, b: (jnp.logaddexp(a, b),) * 2, array[0], array[1:])
         return jnp.concatenate([array[:1], rest])

@@ -287,14 +287,14 @@ def test_both_methods_agree_where_the_posterior_is_far_from_normal(shift, prior)
 
 @pytest.mark.parametrize(("memory", "converges"), [(0.0, True), (0.97, True), (0.9999, False)])
 def test_warm_up_lasts_until_the_start_is_forgotten(memory, converges):
-    def sweep(key, values):
-        return memory * values + np.sqrt(1 - memory**2) * jax.random.normal(key, values.shape)
+    def sweep(key, state):
+        return (memory * state[0] + np.sqrt(1 - memory**2) * jax.random.normal(key, (1, 256)),)
 
     start = 5 + 2 * np.random.default_rng(0).normal(size=(1, 256))
-    warm = warm_up(variates.as_key(jnp.zeros(1, np.uint32)), sweep, lambda x: x, start)
+    warm = warm_up(variates.as_key(jnp.zeros(1, np.uint32)), sweep, (start,))
     assert warm.converged == converges
     if converges:
-        assert_within_errors(warm.state.mean(), 0, 1 / 16)
+        assert_within_errors(warm.state[0].mean(), 0, 1 / 16)
         assert warm.autocorrelation_time == pytest.approx((1 + memory) / (1 - memory), rel=0.4)
 
 

@@ -1,8 +1,8 @@
 """The capabilities that a distribution can offer. Estimators dispatch on these alone.
 
 A distribution is a pytree of float64 NumPy arrays, held as a batch (see `jaxenc.batch`). Methods
-marked "host" see the whole batch. The others see a single item: "traced" ones inside compiled code,
-and "kernel" ones there or in NumPy (see `jaxenc.arrays`), unless it states `needs_compiling`.
+marked "host" see the whole batch. Those marked "kernel" see a single item, in compiled code or in
+NumPy (see `jaxenc.arrays`), unless it states `needs_compiling`.
 """
 
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 from jaxenc.arrays import Array
-from jaxenc.distributions.vectors import Deviations
+from jaxenc.distributions.normal_sampler import ChainNormals
 from jaxenc.hypotheses.region import Constraint, Region, Variable
 from jaxenc.sampling.variates import Key
 
@@ -28,8 +28,8 @@ class Vectors(Protocol):
 class Sampler(Protocol):
     """Independent draws.
 
-    It may state its `work`, the cost of a draw relative to a four-group ANOVA's, and the
-    `values_per_draw` that it holds in memory.
+    It may state its `work`, the cost of a draw relative to a four-group ANOVA's; the
+    `values_per_draw` that it holds in memory; and a number `at_once` that must divide `chains`.
     """
 
     def draw(self, key: Key, chains: int) -> tuple[Vectors, Array | bool]:
@@ -41,24 +41,24 @@ class Preparable(Protocol):
         """Host: the distribution in the form in which it is drawn."""
 
 
-class Start(NamedTuple):
-    state: Any
-    converged: Array | bool
-    autocorrelation_time: Array  # steps for each effective draw, at worst
-
-
 class Markov(Protocol):
-    """Draws from many independent chains. It may state its `work`, as a `Sampler` does."""
+    """Many independent chains on a nuisance, given which the parameters are normal.
+
+    A state is a tuple of arrays with the chains on the last axis, and the nuisance first.
+    """
 
     @property
-    def most_chains(self) -> float:
-        """That are worth warming up on a CPU."""
+    def work(self) -> float:
+        """Of a draw, as for a `Sampler`, with its share of the sweeps."""
 
-    def start(self, key: Array, chains: int) -> Start:
-        """Traced: chains that have forgotten where they began."""
+    @property
+    def sweep_work(self) -> float: ...
 
-    def step(self, key: Array, state: Any, chains: int) -> tuple[Any, Deviations]:
-        """Traced."""
+    def start(self, key: Key, chains: int) -> Any:
+        """Kernel: an overdispersed state."""
+
+    def sweep(self, key: Key, state: Any) -> tuple[Any, ChainNormals]:
+        """Kernel."""
 
 
 class Conditional(NamedTuple):

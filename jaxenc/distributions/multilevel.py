@@ -1,24 +1,23 @@
 """The posterior of a multilevel model's coefficients."""
 
 import math
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxenc.arrays import Array, is_host, library_of
-from jaxenc.distributions.base import Conditional, Start
-from jaxenc.distributions.vectors import Deviations
+from jaxenc.arrays import Array, library_of
+from jaxenc.distributions.base import Conditional
+from jaxenc.distributions.normal_sampler import ChainNormals
 from jaxenc.sampling import multilevel, variates
 from jaxenc.sampling import small_matrices as small
 from jaxenc.sampling.multilevel import Coefficients, Data, Prior, Variances
 from jaxenc.sampling.numerics import power_of_two_within
-from jaxenc.sampling.warm_up import FIRST_WINDOW, warm_up
 from jaxenc.trees import map_arrays
 
 OVERDISPERSION = 2.0
-WARM_UP_WORK = 5e5  # in plain draws, for all the chains of a typical warm-up on a CPU
 MOST_GIVEN_WORK = 4e6  # at a time, which bounds the memory
-COMPILED_WORK = 500  # of `given`
+COMPILED_WORK = 20_000  # of `given`
 JUMP_DF = 6  # of the Student proposal
 NO_DENSITY = -1e30  # the log density of variances so extreme that floats cannot work with them
 
@@ -39,20 +38,12 @@ class Funnel(NamedTuple):
         return (1 - self.from_data + self.from_data * row * column**2) ** -0.5
 
 
-class Chains(NamedTuple):
+class State(NamedTuple):
     """Random numbers are made a turn ahead, as XLA would otherwise make them anew for each use."""
 
-    normals: Array  # (..., chains): for the next sweep
     nuisance: Array  # (r, chains)
-    coefficients: Array  # (P, chains): a standardised draw given the nuisance, for the next sweep
-    mean: Array  # (P, chains): of the deviations, given the nuisance
-    factor: Array  # (P, P, chains)
-
-
-class State(NamedTuple):
-    chains: Chains
-    steps: Array
-    noise: Array  # (P, chains): for the next step
+    coefficients: Array  # (P, chains): a standardised draw given the nuisance
+    normals: Array  # (..., chains)
 
 
 class MultilevelPosterior(NamedTuple):
@@ -86,12 +77,7 @@ class MultilevelPosterior(NamedTuple):
     @property
     def needs_compiling(self) -> bool:
         """Many subjects of different designs repay it, as do many data sets."""
-        units = (self.data.patterns or self.data.subjects).count.shape[-1]
-        return (
-            units > multilevel.BLOCK
-            or self.given_work > COMPILED_WORK
-            or np.max(self.data_sets) > 4
-        )
+        return self.given_work > COMPILED_WORK or np.max(self.data_sets) > 4
 
     def given(self, nuisance: Array, matrix: Array | None = None) -> Conditional:
         xp = library_of(nuisance)
@@ -107,56 +93,23 @@ class MultilevelPosterior(NamedTuple):
             )
 
         at_once = math.gcd(power_of_two_within(MOST_GIVEN_WORK / self.given_work), len(nuisance))
-        if at_once == len(nuisance) or is_host(nuisance):
+        if at_once == len(nuisance):
             return at(nuisance).times(matrix)
         blocks = nuisance.reshape(-1, at_once, nuisance.shape[1])
         _, parts = xp.scan(lambda _, nodes: (None, at(nodes)), None, blocks)
         return Conditional(*(part.reshape(-1, *part.shape[2:]) for part in parts)).times(matrix)
 
-    def start(self, key: Array, chains: int) -> Start:
-        xp, size, rank = library_of(key), len(self.mode), len(self.guess_mean)
-        normals = variates.normal(variates.fold_in(key, 0), (size + sum(self._needs), chains))
-        cold = Chains(
-            normals[size:],
-            self.guess_mean[:, None] + OVERDISPERSION * self.guess_factor @ normals[-rank:],
-            xp.broadcast_to(self.mode[:, None], (size, chains)),
-            xp.zeros((size, chains)),
-            xp.zeros((size, size, chains)),
-        )
-        warm = warm_up(variates.fold_in(key, 1), self._sweep, lambda state: state.nuisance, cold)
-        state = State(warm.state, xp.int32(0), normals[:size])
-        return Start(state, warm.converged, self.redraws * warm.autocorrelation_time)
-
-    def step(self, key: Array, state: State, chains: int) -> tuple[State, Deviations]:
-        xp, steps = library_of(key), (state.steps + 1) % self.redraws
-        swept = xp.cond(
-            xp.in_any_item(steps == 0),
-            self._sweep,
-            lambda _, same: same,
-            key,
-            state.chains,
-        )
-        deviations = swept.mean + small.times(swept.factor, state.noise)
-        state = State(swept, steps, variates.normal(variates.fold_in(key, 0), state.noise.shape))
-        return state, Deviations(self.centre, self.scale, deviations)
-
-    @property
-    def redraws(self) -> int:
-        """Draws of the coefficients for each sweep of the variances, on which they barely depend.
-
-        Both then take equal time, which at worst halves the efficiency and mostly multiplies it.
-        """
-        return max(1, round(self._sweep_work / self._draw_work))
+    def start(self, key: variates.Key, chains: int) -> State:
+        normals = variates.normal(key, (len(self.guess_mean) + sum(self._needs), chains))
+        scatter, normals = normals[: len(self.guess_mean)], normals[len(self.guess_mean) :]
+        nuisance = self.guess_mean[:, None] + OVERDISPERSION * self.guess_factor @ scatter
+        return State(nuisance, self.mode[:, None] + np.zeros(chains), normals)
 
     # The work for each chain, in plain draws, from a rough count of the operations.
 
     @property
     def work(self) -> float:
-        return 2 * self._draw_work
-
-    @property
-    def most_chains(self) -> float:
-        return WARM_UP_WORK / (4 * FIRST_WINDOW * self._sweep_work)
+        return self.parameter_count / 2 + self.parameter_count**2 / 25
 
     @property
     def given_work(self) -> float:
@@ -165,14 +118,9 @@ class MultilevelPosterior(NamedTuple):
         return patterns * (2 + q**3 / 5 + (q * size) ** 2 / 500) + size**3 / 25
 
     @property
-    def _sweep_work(self) -> float:
+    def sweep_work(self) -> float:
         *_, subjects, q, size = self.data.subjects.between.shape
-        return 2 * self.given_work + subjects * q * (1 / 4 + q**2 / 20 + size / 200)
-
-    @property
-    def _draw_work(self) -> float:
-        size = self.mode.shape[-1]
-        return size / 4 + size**2 / 50
+        return 200 + 2 * self.given_work + subjects * q * (1 / 4 + q**2 / 20 + size / 200)
 
     @property
     def _needs(self) -> tuple[int, ...]:
@@ -180,7 +128,7 @@ class MultilevelPosterior(NamedTuple):
         q = len(self.prior.random_scale)
         return q * q + 1, q + 2, JUMP_DF, len(self.mode), len(self.guess_mean)
 
-    def _sweep(self, key: Array, state: Chains) -> Chains:
+    def sweep(self, key: variates.Key, state: State) -> tuple[State, ChainNormals]:
         """A blocked Gibbs sweep, then a Metropolis jump with everything else integrated out.
 
         Gibbs alone crawls where a variance is small, as it and the random effects then hold each
@@ -210,15 +158,9 @@ class MultilevelPosterior(NamedTuple):
             return xp.where(jumps, pair[..., chains:], pair[..., :chains])
 
         given = map_arrays(chosen, given)
-        mean, factor = self._deviations(given)
-        coefficients = given.mean + small.times(given.factor, to_draw)
-        return Chains(
-            variates.normal(variates.fold_in(key, 2), state.normals.shape),
-            chosen(both),
-            coefficients,
-            mean,
-            factor,
-        )
+        normals = variates.normal(variates.fold_in(key, 2), state.normals.shape)
+        state = State(chosen(both), given.mean + small.times(given.factor, to_draw), normals)
+        return state, ChainNormals(self.centre, self.scale, *self._deviations(given))
 
     def _given(self, nuisance: Array) -> tuple[Array, Coefficients]:
         prior, variances = self.prior, self._variances(nuisance)
@@ -261,6 +203,7 @@ class MultilevelPosterior(NamedTuple):
         return funnel.spread(variances[:, None], variances)
 
 
+@cache
 def _positions(q: int) -> np.ndarray:
     """Where each element of the lower triangle lies in the nuisance."""
     positions = np.zeros((q, q), int)

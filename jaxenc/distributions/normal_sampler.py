@@ -1,10 +1,10 @@
-"""Independent draws of a normal vector, or of one that is normal given a tabulated variance."""
+"""Independent draws of a normal vector, or of one that is normal given its variances."""
 
 from typing import Any, NamedTuple
 
 from jaxenc.arrays import Array, library_of
 from jaxenc.distributions.vectors import Deviations
-from jaxenc.sampling import variates
+from jaxenc.sampling import small_matrices, variates
 from jaxenc.sampling.alias import Alias
 
 
@@ -44,3 +44,27 @@ class NormalSampler(NamedTuple):
         if self.variance is not None:
             rows = self.variance.apply(variates.fold_in(key, 1), rows)
         return Deviations(self.centre, self.factor, rows), True
+
+
+class ChainNormals(NamedTuple):
+    """Deviations that have a normal distribution for each state of some chains, drawn in turn."""
+
+    centre: Any
+    scale: Any
+    mean: Any  # (P, states)
+    factor: Any  # (P, P, states), or (P, states) if it is diagonal
+
+    @property
+    def values_per_draw(self) -> int:
+        return self.centre.shape[-1]
+
+    @property
+    def at_once(self) -> int:
+        return self.mean.shape[-1]
+
+    def draw(self, key: variates.Key, chains: int) -> tuple[Deviations, bool]:
+        xp, size, factor = library_of(key), len(self.centre), self.factor[..., None, :]
+        noise = xp.kept(variates.normal(key, (size, chains))).reshape(size, -1, self.at_once)
+        spread = factor * noise if factor.ndim == 3 else small_matrices.times(factor, noise)
+        rows = xp.kept((self.mean[:, None] + spread).reshape(size, chains))
+        return Deviations(self.centre, self.scale, rows), True

@@ -7,15 +7,14 @@ import numpy as np
 
 from jaxenc.arrays import Array, library_of
 from jaxenc.batch import items_last, take
-from jaxenc.distributions.base import Conditional, Start
+from jaxenc.distributions.base import Conditional
 from jaxenc.distributions.families import Layout, Projection, indices_of
 from jaxenc.distributions.gaussian import Gaussian
 from jaxenc.distributions.normal_posterior import NormalPosterior
-from jaxenc.distributions.vectors import Deviations
+from jaxenc.distributions.normal_sampler import ChainNormals
 from jaxenc.hypotheses.region import Variable
 from jaxenc.sampling import variates
 from jaxenc.sampling.numerics import log_trapezoid
-from jaxenc.sampling.warm_up import warm_up
 from jaxenc.trees import map_arrays
 
 
@@ -45,13 +44,11 @@ class SeparateVariances(NamedTuple):
     def given_work(self) -> float:
         return 2 * self.work
 
+    sweep_work = given_work
+
     @property
     def rival_variances(self) -> int:
         return self.parameter_count
-
-    @property
-    def most_chains(self) -> int:
-        return 2048
 
     @property
     def parameter_count(self) -> int:
@@ -98,33 +95,30 @@ class SeparateVariances(NamedTuple):
             return None
         return StudentFamily(self.groups).members(index)
 
-    def start(self, key: Array, chains: int) -> Start:
+    def start(self, key: variates.Key, chains: int) -> tuple[Array]:
         """Half the chains start at the data and half at the prior, in case each has a peak."""
         xp, groups = library_of(key), self.groups
         spread = 1 + groups.weight * groups.target**2 * (xp.arange(chains) % 2)
-        state = spread / groups.df[:, None], xp.zeros(chains)
-        sweep = lambda key, state: self.step(key, state, chains)[0]  # noqa: E731
-        return Start(*warm_up(key, sweep, lambda state: xp.log(state[0]), state))
+        return (xp.log(spread / groups.df[:, None]),)
 
-    def step(self, key: Array, state: Any, chains: int) -> tuple[Any, Deviations]:
-        """The level with the means integrated out, the means, and then the variances."""
+    def sweep(self, key: variates.Key, state: tuple[Array]) -> tuple[tuple[Array], ChainNormals]:
+        """The level with the means integrated out, the means, and then the log variances."""
         prior_mean, basis, weight, target, df = self.groups
-        xp, (variance, _) = library_of(key), state
-        normal_key, uniform_key = xp.random.split(key)
-        normals = variates.normal(normal_key, (2 * len(df) + 1, chains))
-        rest = variance / (weight + variance)
+        xp, (size, chains) = library_of(key), state[0].shape
+        normals = variates.normal(variates.fold_in(key, 0), (2 * size + 1, chains))
+        rest = 1 / (1 + weight * xp.exp(-state[0]))
         precision = 1 + self.level**2 * xp.sum(1 - rest, axis=0)
         pull = self.level * xp.sum((1 - rest) * target, axis=0)
         level = pull / precision + normals[-1] * xp.rsqrt(precision)
-        errors = rest * (self.level * level - target) + xp.sqrt(rest) * normals[: len(df)]
+        mean, deviation = rest * (self.level * level - target), xp.sqrt(rest)
         gamma, accepted = variates.propose_gamma(
             df[:, None].astype(np.float32) / 2,
-            normals[len(df) : -1],
-            variates.uniform(uniform_key, errors.shape),
+            normals[size:-1],
+            variates.uniform(variates.fold_in(key, 1), (size, chains)),
         )
-        variance = xp.where(accepted, (1 + weight * errors**2) / (2 * gamma), variance)
-        vectors = Deviations((prior_mean + basis * target)[:, 0], basis[:, 0], errors)
-        return (variance, level), vectors
+        squares = 1 + weight * (mean + deviation * normals[:size]) ** 2
+        given = ChainNormals((prior_mean + basis * target)[:, 0], basis[:, 0], mean, deviation)
+        return (xp.where(accepted, xp.log(squares / (2 * gamma)), state[0]),), given
 
 
 class StudentDensity(NamedTuple):

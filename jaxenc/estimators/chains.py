@@ -1,69 +1,76 @@
-"""Warmed-up Markov chains, which hand over their draws in blocks.
+"""Warmed-up Markov chains, which hand over the normal distribution given each of their states.
 
-The chains are slow to compile. Kept apart from the regions, they compile once for all hypotheses.
+Kept apart from the regions, the chains compile once for all hypotheses, if at all.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from jaxenc.arrays import Array, jax_library
+from jaxenc.arrays import Array, jax_library, library_of, run
 from jaxenc.batch import map_items, size_of
-from jaxenc.distributions.base import Markov, Start
-from jaxenc.distributions.vectors import Deviations
-from jaxenc.estimators.teams import GROUPS, side_by_side, work_of
+from jaxenc.distributions.base import Markov, needs_compiling
+from jaxenc.distributions.normal_sampler import ChainNormals
+from jaxenc.estimators.teams import GROUPS
 from jaxenc.sampling import variates
 from jaxenc.sampling.numerics import power_of_two_within
+from jaxenc.sampling.warm_up import FIRST_WINDOW, Warm, warm_up
+from jaxenc.trees import map_arrays
 
-MOST_CHAINS = 2**14  # in a team
-BLOCK_WORK = 2**18  # in plain draws
-
-
-class Block(NamedTuple):
-    """A `Sampler` for one use. Its draws run through all the chains, one step after another."""
-
-    vectors: Deviations
-
-    def draw(self, key: variates.Key, chains: int) -> tuple[Deviations, bool]:
-        return self.vectors, True
+# In plain draws: a typical warm-up, the sweeps of one call, and the work that repays compiling.
+WARM_UP_WORK, BLOCK_WORK, COMPILED_WORK = 5e5, 2**18, 2**25
 
 
 class Chains:
-    """A `Source` of draws."""
+    """A `Source` of draws.
+
+    Draws given a state are far cheaper than a sweep, and barely depend on it. So both get equal
+    time, which at worst halves the efficiency and mostly multiplies it.
+    """
 
     def __init__(self, batch: Markov, rng: np.random.Generator) -> None:
-        self._batch, self._rng, width = batch, rng, jax_library().width() / size_of(batch)
-        total = 2 ** round(np.log2(max(min(batch.most_chains, 2 * MOST_CHAINS) * width, GROUPS)))
-        teams = 2 if total > GROUPS and jax_library().width() == 1 else 1
-        self._chains = total // teams
-        self._steps = power_of_two_within(BLOCK_WORK * width / (work_of(batch) * self._chains))
-        starts = side_by_side(_start, True, [batch] * teams, self._keys(teams), chains=self._chains)
-        self._states, agreed, times = zip(*starts, strict=True)
-        self.converged, self.autocorrelation_time = np.all(agreed, axis=0), np.max(times, axis=0)
+        self._batch, self._rng, self._copies = batch, rng, 1
+        self._compiled = size_of(batch) > 1 or needs_compiling(batch)
+        work = batch.sweep_work * size_of(batch)
+        chains = max(power_of_two_within(WARM_UP_WORK / (4 * FIRST_WINDOW * work)), GROUPS)
+        self._sweeps = power_of_two_within(BLOCK_WORK / (work * chains))
+        self._redraws = max(2 * batch.sweep_work / batch.work, 1)
+        self._state, converged, times = self._run(_start, chains=chains)
+        self.converged = np.asarray(converged)
+        self.autocorrelation_time = self._redraws * np.asarray(times)
 
-    def next(self, draws: float, compiled: bool) -> tuple[list[Block], int, int]:
-        teams = [self._batch] * len(self._states), self._keys(len(self._states)), self._states
-        moved = side_by_side(_advance, True, *teams, steps=self._steps, chains=self._chains)
-        self._states, blocks = zip(*moved, strict=True)
-        return list(blocks), self._steps * self._chains, 1
+    def next(self, draws: float) -> tuple[ChainNormals, float]:
+        self._compiled |= draws * self._batch.work > COMPILED_WORK
+        if self._compiled and self._copies < jax_library().width():
+            # A GPU needs more chains. A copy stays in its original's group.
+            self._copies = jax_library().width()
+            self._state = map_arrays(lambda leaf: np.tile(leaf, self._copies), self._state)
+        self._state, normals = self._run(_advance, self._state, sweeps=self._sweeps)
+        return normals, self._redraws * normals.at_once
 
-    def _keys(self, teams: int) -> list[np.ndarray]:
-        return [variates.fresh_keys(self._rng, size_of(self._batch)) for _ in range(teams)]
+    def _run(self, kernel: Any, *state: Any, **static: int) -> Any:
+        keys = variates.fresh_keys(self._rng, size_of(self._batch), self._compiled)
+        return run(kernel, self._compiled, self._batch, keys, *state, **static)
 
 
-def _start(batch: Markov, keys: Array, chains: int) -> Start:
-    return map_items(lambda one, words: one.start(variates.as_key(words), chains), batch, keys)
+def _start(batch: Markov, keys: Array, chains: int) -> Warm:
+    def start(one: Markov, words: Array) -> Warm:
+        key = variates.as_key(words)
+        cold = one.start(variates.fold_in(key, 0), chains)
+        return warm_up(variates.fold_in(key, 1), lambda *at: one.sweep(*at)[0], cold)
+
+    return map_items(start, batch, keys)
 
 
-def _advance(batch: Markov, keys: Array, state: Any, steps: int, chains: int) -> tuple[Any, Block]:
-    xp = jax_library()
+def _advance(batch: Markov, keys: Array, state: Any, sweeps: int) -> tuple[Any, ChainNormals]:
+    xp = library_of(keys)
 
-    def advance(distribution: Markov, words: Array, state: Any) -> tuple[Any, Block]:
-        def step(state: Any, key: Array) -> tuple[Any, Deviations]:
-            return distribution.step(key, state, chains)
+    def advance(one: Markov, words: Array, state: Any) -> tuple[Any, ChainNormals]:
+        def sweep(state: Any, number: Array) -> tuple[Any, ChainNormals]:
+            return one.sweep(variates.fold_in(variates.as_key(words), number), state)
 
-        state, each = xp.scan(step, state, xp.random.split(variates.as_key(words), steps))
-        rows = each.rows.swapaxes(0, 1).reshape(-1, steps * chains)
-        return state, Block(Deviations(each.centre[0], each.factor[0], rows))
+        state, (centre, scale, *each) = xp.scan(sweep, state, np.arange(sweeps))
+        side_by_side = (xp.concatenate(part, axis=-1) for part in each)
+        return state, ChainNormals(centre[0], scale[0], *side_by_side)
 
     return map_items(advance, batch, keys, state)

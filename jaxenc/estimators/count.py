@@ -12,7 +12,7 @@ from jaxenc.batch import map_items, size_of, take
 from jaxenc.distributions.base import Narrowable, Sampler, needs_compiling, offers
 from jaxenc.estimators.base import Flag, Goal, Mass, Method
 from jaxenc.estimators.sources import MOST_TRIES, Source, source_of
-from jaxenc.estimators.teams import GROUPS, side_by_side, work_of
+from jaxenc.estimators.teams import GROUPS, share_out, side_by_side, work_of
 from jaxenc.estimators.uncertain import Uncertain
 from jaxenc.hypotheses.kernel import inside, margin_of
 from jaxenc.hypotheses.region import Region
@@ -128,13 +128,13 @@ def _count_some(
     source: Source, regions: tuple[Region, ...], draws: float, compiled: bool, rng: Any
 ) -> tuple[Counts, int]:
     """One call for each team, with up to these many draws in all. Also says how many."""
-    samplers, chains, most_steps = source.next(draws, compiled)
-    steps = min(math.ceil(draws / (len(samplers) * chains)), most_steps)
-    active = [math.ceil(draws / steps) - chains * team for team in range(len(samplers))]
-    keys = [variates.fresh_keys(rng, size_of(sampler), compiled) for sampler in samplers]
-    teams = samplers, keys, active, [steps] * len(samplers)
-    counts = side_by_side(_count, compiled, *teams, regions=regions, chains=chains)
-    return np.sum(counts, axis=0), steps * min(active[0], chains * len(samplers))
+    sampler, most = source.next(draws)
+    teams, chains, steps = share_out(sampler, draws := min(draws, most), compiled)
+    active = [math.ceil(draws / steps) - chains * team for team in range(teams)]
+    keys = [variates.fresh_keys(rng, size_of(sampler), compiled) for _ in range(teams)]
+    each = [sampler] * teams, keys, active, [steps] * teams
+    counts = side_by_side(_count, compiled, *each, regions=regions, chains=chains)
+    return np.sum(counts, axis=0), steps * min(active[0], chains * teams)
 
 
 def _draws_needed(counts: Counts, goal: Goal) -> NDArray:

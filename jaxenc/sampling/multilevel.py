@@ -5,12 +5,13 @@ is free of u, and is pooled over the subjects. The kernels take one data set and
 """
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxenc.arrays import Array, jax_library, library_of
+from jaxenc.arrays import Array, library_of
 from jaxenc.batch import size_of, take
 from jaxenc.sampling import small_matrices as small
 from jaxenc.sampling import variates
@@ -143,12 +144,11 @@ def draw_variances(
 
 def _weighted_squares(block: Subjects | Patterns, weights: Array) -> Array:
     """The sum over subjects of between' weights between."""
-    xp = library_of(weights)
     if isinstance(block, Patterns):
-        return xp.tensordot(block.products, weights, ([1, 2, 0], [0, 1, 2]))
-    rows = xp.moveaxis(block.between, 0, -1)
-    weighted = small.times(weights.swapaxes(2, 3)[:, :, :, None], rows[:, None])
-    return xp.einsum("acjg,aig->ijc", weighted, rows)
+        products = block.products
+    else:
+        products = block.between[:, :, None, :, None] * block.between[:, None, :, None]
+    return library_of(weights).tensordot(products, weights, ([1, 2, 0], [0, 1, 2]))
 
 
 def _by_subject(design: Array) -> Array:
@@ -159,9 +159,10 @@ def _by_subject(design: Array) -> Array:
 def _sum_by_blocks(terms: Callable[[Any], Any], rows: Any) -> Any:
     if (size := size_of(rows)) <= BLOCK:
         return terms(rows)
-    xp, length = jax_library(), math.gcd(size, BLOCK)
-    blocks = map_arrays(lambda leaf: leaf.reshape(-1, length, *leaf.shape[1:]), rows)
-    zeros = map_arrays(xp.zeros_like, terms(take(blocks, 0)))
-    return xp.scan(
-        lambda total, block: (map_arrays(xp.add, total, terms(block)), None), zeros, blocks
-    )[0]
+    blocks = map_arrays(lambda leaf: leaf.reshape(-1, math.gcd(size, BLOCK), *leaf.shape[1:]), rows)
+
+    def add(total: Any, block: Any) -> tuple[Any, None]:
+        return map_arrays(operator.add, total, terms(block)), None
+
+    zeros = map_arrays(lambda part: library_of(part).zeros_like(part), terms(take(blocks, 0)))
+    return library_of(*zeros).scan(add, zeros, blocks)[0]

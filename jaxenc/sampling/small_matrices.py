@@ -71,10 +71,9 @@ def _eliminate(matrix: Array, row_scale: Callable[[Array], Array]) -> Array:
     xp, rows = library_of(matrix), columns[:, None]
 
     def clear(k: Array, matrix: Array) -> Array:
-        pivot = matrix[k, k]
-        row, multiples = xp.where(columns == k, 1, matrix[k]), matrix[:, k, None] / pivot
-        below = xp.where(columns == k, 0, matrix) - multiples * row
-        finished = xp.where(columns <= k, row * row_scale(pivot), 0)
-        return xp.where(rows > k, below, xp.where(rows == k, finished, matrix))
+        pivot, row = matrix[k, k], xp.where(columns == k, 1, matrix[k])
+        multiples = xp.where(rows > k, matrix[:, k, None] / pivot, 0)
+        cleared = matrix * ((rows <= k) | (columns != k)) - multiples * row
+        return xp.overwrite(cleared, k, xp.where(columns <= k, row * row_scale(pivot), 0))
 
     return xp.fori_loop(0, len(matrix), clear, matrix)

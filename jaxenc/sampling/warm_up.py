@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from jaxenc.arrays import Array, library_of
+from jaxenc.sampling import variates
 
 FIRST_WINDOW = 8
 LAST_WINDOW = 2048
@@ -20,10 +21,8 @@ class Warm(NamedTuple):
     autocorrelation_time: Array
 
 
-def warm_up(
-    key: Array, sweep: Callable[[Array, Any], Any], watch: Callable[[Any], Array], state: Any
-) -> Warm:
-    """Sweep in windows of doubling length. `watch` gives the (quantities, chains) to agree on."""
+def warm_up(key: variates.Key, sweep: Callable[[variates.Key, Any], Any], state: Any) -> Warm:
+    """Sweep in windows of doubling length, until the (quantities, chains) `state[0]` agree."""
     xp = library_of(key)
 
     def run_window(loop: tuple[Array, Array, Warm]) -> tuple[Array, Array, Warm]:
@@ -32,9 +31,8 @@ def warm_up(
 
         def accumulate(number: Array, totals: tuple[Any, Array, Array]) -> tuple[Any, Array, Array]:
             state, sums, squares = totals
-            state = sweep(xp.random.fold_in(key, number), state)
-            values = watch(state)
-            return state, sums + values, squares + values**2
+            state = sweep(variates.fold_in(key, number), state)
+            return state, sums + state[0], squares + state[0] ** 2
 
         zeros = xp.zeros_like(earlier_means)
         state, sums, squares = xp.fori_loop(
@@ -52,6 +50,5 @@ def warm_up(
         done, means, warm = loop
         return ~warm.converged & (done <= LAST_WINDOW) & xp.isfinite(means).all()
 
-    values = watch(state)
-    cold = Warm(state, xp.bool_(False), xp.ones((), values.dtype))
-    return xp.while_loop(goes_on, run_window, (xp.int32(0), values, cold))[2]
+    cold = Warm(state, xp.bool_(False), xp.ones((), state[0].dtype))
+    return xp.while_loop(goes_on, run_window, (xp.int32(0), state[0], cold))[2]

@@ -64,8 +64,8 @@ def graded_grid(
     def spacing(x: Any) -> Any:
         return stride / (shares / (cores + abs(x - centres))).sum(axis=0)
 
-    def advance(state: Any) -> Any:  # the last step tells where the middle of this one is
+    def advance(state: Any, _: Any) -> Any:  # the last step tells where the middle of this one is
         step = spacing(state[0] + state[1] / 2)
-        return state[0] + step, step
+        return (state[0] + step, step), state[0]
 
-    return xp.iterate(advance, (lowest, spacing(lowest)), points)[0], stride < 1
+    return xp.scan(advance, (lowest, spacing(lowest)), np.arange(points))[1], stride < 1

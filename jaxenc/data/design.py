@@ -8,6 +8,7 @@ sum to zero, and their levels are named as margins: unweighted means over the ot
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations, product
 from typing import NamedTuple
 
@@ -66,14 +67,14 @@ def build_design(
         raise InputError("The formula has no predictor and no intercept; write 'y ~ 1' at least.")
     widths = [_width(part, rows) for part in parts]
     limits.require_within(sum(widths), limits.PARAMETERS, "coefficients")
-    for part in parts:
-        _require_filled_cells(part.factors, rows)
+    for factors in dict.fromkeys(part.factors for part in parts if len(part.factors) > 1):
+        _require_filled_cells(factors, rows)
     covariates = _covariates(blocks, rows, standardize)
 
     starts = np.cumsum([0, *widths])
     matrix = np.empty((rows.n, starts[-1]), order="F")
     for part, start, width in zip(parts, starts, widths, strict=False):
-        matrix[:, start : start + width] = _columns(part, blocks.get((), []), covariates, rows)
+        matrix.T[start : start + width] = _columns(part, blocks.get((), []), covariates, rows)
     names = tuple(name for part in parts for name in _names(part, rows))
     owners = [part for part, width in zip(parts, widths, strict=True) for _ in range(width)]
     _require_independent(matrix, [part.label for part in owners])
@@ -146,21 +147,23 @@ def _contrasts(size: int) -> Floats:
 
 
 def _columns(part: Part, means: list[Term], covariates: dict[str, Floats], rows: Rows) -> Floats:
-    cells = rows.cells(part.factors)
+    """(columns, rows), unless all the rows are alike."""
+    cells = rows.cells(part.factors) if part.factors else [0]
     coding = _coding(part, part.factors, rows)
+    columns = coding.T.take(cells, axis=1)
     if not part.covariates:
-        return coding[cells]
-    values = math.prod(covariates[name] for name in part.covariates)
+        return columns
+    values = reduce(np.multiply, (covariates[name] for name in part.covariates))
     if len(means) < 2:  # a plain intercept is the outcome where the covariates are 0
-        return coding[cells] * np.asarray(values)[:, None]
+        return columns * values
     # Move the levels to the covariates' means. Only what the levels can absorb is taken off the
     # slopes' columns, so that the model stays the one that the formula wrote.
     centre = math.prod(covariates[name].mean() for name in part.covariates)
-    columns = coding[cells] * np.asarray(values - centre)[:, None]
+    columns = columns * (values - centre)
     for factors in _subsets(part.factors):
         if factors not in means:
             effect = _coding(Part((), factors, True), part.factors, rows)
-            columns += centre * (effect @ np.linalg.pinv(effect) @ coding)[cells]
+            columns += centre * (effect @ np.linalg.pinv(effect) @ coding)[cells].T
     return columns
 
 
@@ -184,7 +187,7 @@ def _covariates(blocks: dict[Term, list[Term]], rows: Rows, standardize: bool) -
 
 
 def _spread(block: Term, covariates: dict[str, Floats]) -> float:
-    return float(np.std(math.prod(covariates[name] for name in block), ddof=1)) if block else 1.0
+    return float(reduce(np.multiply, map(covariates.get, block)).std(ddof=1)) if block else 1.0
 
 
 def _cell_names(covariates: Term, factors: Term, rows: Rows) -> list[Name]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,9 @@ class Rows:
     def __getitem__(self, name: str) -> Any:
         return self.columns[name]
 
-    @property
+    @cached_property
     def n(self) -> int:
-        return int(self.kept.sum())
+        return int(np.count_nonzero(self.kept))
 
     @property
     def dropped(self) -> int:
@@ -146,10 +147,10 @@ def _parse_either(sheet: Sheet, column: pl.Series) -> Column:
         return parse_factor(sheet, column)
     values, is_text = parse_numbers(sheet, column)
     labels = sheet.labels.get(column.name)
-    numbers = values[~np.isnan(values)]
-    all_labelled = labels and set(np.unique(numbers)) <= set(labels)
+    is_number = ~np.isnan(values)
+    all_labelled = labels and set(np.unique(values[is_number])) <= set(labels)
     # A few words among many numbers are slips, which must not turn a covariate into a factor.
-    if all_labelled or is_text.sum() > len(numbers):
+    if all_labelled or np.count_nonzero(is_text) > np.count_nonzero(is_number):
         return parse_factor(sheet, column)
     advice = f" If the column is a factor, write C({column.name}) in the formula."
     return _checked(sheet, column, values, is_text, advice)
@@ -181,9 +182,8 @@ def _refuse_merged_cells(
     for name, column in columns.items():
         if isinstance(column, Factor) and len(column.levels) > 1:
             labelled = column.codes >= 0
-            each_once = labelled.sum() == len(column.levels)
-            each_heads_a_block = np.diff(np.flatnonzero(labelled), append=len(labelled)).min() > 1
-            if labelled[0] and each_once and each_heads_a_block:
+            each_once = labelled[0] and np.count_nonzero(labelled) == len(column.levels)
+            if each_once and np.diff(np.flatnonzero(labelled), append=len(labelled)).min() > 1:
                 reason = (
                     "and like every label it stands once, above empty cells, as in merged cells. "
                     "Write the label in each row of its group."

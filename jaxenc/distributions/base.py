@@ -77,18 +77,26 @@ class Conditional(NamedTuple):
         return Conditional(self.log_density, (matrix @ self.mean[..., None])[..., 0], factor)
 
 
+class Guess(NamedTuple):
+    """A rough normal fit to the nuisance, for each item."""
+
+    centre: Any  # (r,)
+    factor: Any  # (r, r)
+    has_two_peaks: Any
+
+
 class ConditionallyNormal(Protocol):
     """Normal given a nuisance vector, such as log variances, that ranges over all of R^r.
 
-    It may state its `given_work`, the cost of `given` in plain draws; `has_two_peaks()` for each
-    item; and its number of `rival_variances`, each able to explain a conflict with a constraint.
+    It may state its `given_work`, the cost of `given` in plain draws, and its number of
+    `rival_variances`, each able to explain a conflict with a constraint.
     """
 
     @property
     def parameter_count(self) -> int: ...
 
-    def nuisance_guess(self) -> tuple[Any, Any]:
-        """Host: a rough mean (items, r) and Cholesky factor (items, r, r) of the nuisance."""
+    def nuisance_guess(self) -> Guess:
+        """Host."""
 
     def given(self, nuisance: Array, matrix: Array | None = None) -> Conditional:
         """Kernel: the parameters, or `matrix @ parameters`, at each of (nodes, r) values."""

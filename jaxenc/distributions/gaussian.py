@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxenc.arrays import Array, library_of
-from jaxenc.distributions.base import Conditional
+from jaxenc.distributions.base import Conditional, Guess
 from jaxenc.distributions.families import NormalFamily, indices_of
 from jaxenc.distributions.normal_sampler import NormalSampler
 from jaxenc.distributions.vectors import Deviations
@@ -40,8 +40,8 @@ class Gaussian:
     def parameter_count(self) -> int:
         return self.mean.shape[-1]
 
-    def nuisance_guess(self) -> tuple[Any, Any]:
-        return np.zeros((len(self.mean), 0)), np.zeros((len(self.mean), 0, 0))
+    def nuisance_guess(self) -> Guess:
+        return Guess(self.mean[:, :0], self.covariance[:, :0, :0], np.zeros(len(self.mean), bool))
 
     def given(self, nuisance: Array, matrix: Array | None = None) -> Conditional:
         xp = library_of(nuisance)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxenc.arrays import Array, library_of
-from jaxenc.distributions.base import Conditional
+from jaxenc.distributions.base import Conditional, Guess
 from jaxenc.distributions.normal_sampler import ChainNormals
 from jaxenc.sampling import multilevel, variates
 from jaxenc.sampling import small_matrices as small
@@ -71,8 +71,8 @@ class MultilevelPosterior(NamedTuple):
     def parameter_count(self) -> int:
         return self.centre.shape[-1]
 
-    def nuisance_guess(self) -> tuple[Any, Any]:
-        return self.guess_mean, self.guess_factor
+    def nuisance_guess(self) -> Guess:
+        return Guess(self.guess_mean, self.guess_factor, np.zeros(len(self.mode), bool))
 
     @property
     def needs_compiling(self) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxenc.arrays import Array, library_of
 from jaxenc.batch import items_last
-from jaxenc.distributions.base import Conditional
+from jaxenc.distributions.base import Conditional, Guess
 from jaxenc.distributions.families import Layout, Projection, indices_of, normal_layout
 from jaxenc.distributions.gaussian import Gaussian
 from jaxenc.distributions.normal_sampler import NormalSampler, Variance
@@ -140,23 +140,17 @@ class NormalPosterior(NamedTuple):
     def parameter_count(self) -> int:
         return self.weight.shape[-1]
 
-    def nuisance_guess(self) -> tuple[Any, Any]:
+    def nuisance_guess(self) -> Guess:
+        """Even a very low second peak of the variance is spanned, as a region may lie there."""
         grid, shares = self.tabulated(128)
         mean = np.sum(shares * grid, axis=1, keepdims=True)
         variance = np.sum(shares * (grid - mean) ** 2, axis=1)
-        (low, high), both = self._peaks(), self.has_two_peaks()
+        low, high = peaks = np.log(items_last(self).bracket(lambda means, _: means, alias.CELLS))
+        heights = items_last(self).log_density(peaks)
+        both = (high - low > np.sqrt(2 / self.df)) & (abs(heights[0] - heights[1]) < 700)
         variance = np.where(both, variance + (high - low) ** 2 / 8, variance)
         mean = np.where(both, (low + high) / 2, mean[:, 0])
-        return mean[:, None], np.sqrt(variance)[:, None, None]
-
-    def has_two_peaks(self) -> np.ndarray:
-        """Host: even a very low peak of the variance counts, as a region may lie there."""
-        low, high = peaks = self._peaks()
-        heights = items_last(self).log_density(peaks)
-        return (high - low > np.sqrt(2 / self.df)) & (abs(heights[0] - heights[1]) < 700)
-
-    def _peaks(self) -> np.ndarray:
-        return np.log(items_last(self).bracket(lambda means, _: means, alias.CELLS))
+        return Guess(mean[:, None], np.sqrt(variance)[:, None, None], both)
 
     def given(self, nuisance: Array, matrix: Array | None = None) -> Conditional:
         variance = library_of(nuisance).exp(nuisance[:, 0])

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxenc.arrays import Array, library_of
 from jaxenc.batch import items_last, take
-from jaxenc.distributions.base import Conditional
+from jaxenc.distributions.base import Conditional, Guess
 from jaxenc.distributions.families import Layout, Projection, indices_of
 from jaxenc.distributions.gaussian import Gaussian
 from jaxenc.distributions.normal_posterior import NormalPosterior
@@ -54,24 +54,18 @@ class SeparateVariances(NamedTuple):
     def parameter_count(self) -> int:
         return self.groups.df.shape[-1]
 
-    def nuisance_guess(self) -> tuple[Any, Any]:
+    def nuisance_guess(self) -> Guess:
         """The log variances, and last the shared level in its prior's standard deviations."""
         items, size = self.groups.df.shape
-        mean, deviation = (part.reshape(items, size) for part in self._apart().nuisance_guess())
         precision = 1 + size * self.level**2
         level = self.level * self.groups.target.sum(axis=(1, 2)) / precision
-        deviations = np.column_stack([deviation, precision**-0.5])
-        return np.column_stack([mean, level]), deviations[:, :, None] * np.eye(size + 1)
-
-    def has_two_peaks(self) -> Any:
-        return self._apart().has_two_peaks().reshape(self.groups.df.shape).any(axis=1)
-
-    def _apart(self) -> NormalPosterior:
-        """All the groups of all the items as one batch, at a likely level."""
-        target, variance = self.groups.target, self.level[:, None, None] ** 2
-        shift = variance * target.sum(axis=1, keepdims=True) / (1 + target.shape[1] * variance)
-        moved = self.groups._replace(target=target - shift)
-        return map_arrays(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), moved)
+        moved = self.groups._replace(
+            target=self.groups.target - (self.level * level)[:, None, None]
+        )
+        apart = map_arrays(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), moved).nuisance_guess()
+        mean, deviation, has_two_peaks = (part.reshape(items, size) for part in apart)
+        factor = np.column_stack([deviation, precision**-0.5])[:, :, None] * np.eye(size + 1)
+        return Guess(np.column_stack([mean, level]), factor, has_two_peaks.any(axis=1))
 
     def given(self, nuisance: Array, matrix: Array | None = None) -> Conditional:
         """The groups are a batch, with its items on the last axis."""

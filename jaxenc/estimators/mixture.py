@@ -115,7 +115,7 @@ def _newton_step(points: Floats, logs: Floats) -> tuple[Floats, Floats]:
 
 def nodes_for(distribution: ConditionallyNormal, rank: int) -> int:
     """How many nuisance values to take at a time."""
-    affordable = power_of_two_within(max(1e6 / given_work(distribution), 64, 2 * rank**2))
+    affordable = power_of_two_within(max(8e3 / given_work(distribution) ** 0.5, 64, 2 * rank**2))
     return min(affordable, 1024 if rank > 1 else 256)
 
 
@@ -156,10 +156,7 @@ def log_density(batch: ConditionallyNormal, nuisance: Floats, lanes: int) -> Flo
 
 def posterior_proposal(distribution: ConditionallyNormal, rng: np.random.Generator) -> Proposal:
     """A proposal for the nuisance where there is no constraint."""
-    has_two_peaks = getattr(
-        distribution, "has_two_peaks", lambda: np.zeros(size_of(distribution), bool)
-    )
-    guess = Proposal(*distribution.nuisance_guess(), has_two_peaks())
+    guess = Proposal(*distribution.nuisance_guess())
 
     def log_integrand(items: np.ndarray, values: Floats) -> Floats:
         return log_density(take(distribution, items), values, lanes_for(distribution))

@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,12 @@ class Constraint:
 
     form: Affine
     text: str = field(default="", compare=False)
+
+    @cached_property
+    def opposite(self) -> Constraint:
+        terms = tuple((variable, -weight) for variable, weight in self.form.terms)
+        text = self.text[5:-1] if self.text.startswith("not (") else f"not ({self.text})"
+        return Constraint(Affine(terms, -self.form.constant), text)
 
 
 @dataclass(frozen=True)
@@ -125,9 +131,7 @@ def conjuncts(region: Region) -> tuple[Region, ...]:
 def complement(region: Region) -> Region:
     """Everything outside a region, but for its boundary, which has no mass."""
     if isinstance(region, Constraint):
-        terms = tuple((variable, -weight) for variable, weight in region.form.terms)
-        text = region.text[5:-1] if region.text.startswith("not (") else f"not ({region.text})"
-        return Constraint(Affine(terms, -region.form.constant), text)
+        return region.opposite
     parts = tuple(map(complement, region.parts))
     return AnyOf(parts) if isinstance(region, AllOf) else AllOf(parts)
 
@@ -135,7 +139,7 @@ def complement(region: Region) -> Region:
 def oriented(constraint: Constraint) -> Constraint:
     """The same one of a constraint and its complement, whichever is given."""
     is_reversed = constraint.form.terms and constraint.form.terms[0][1] < 0
-    return cast(Constraint, complement(constraint)) if is_reversed else constraint
+    return constraint.opposite if is_reversed else constraint
 
 
 def distinct_constraints(regions: Iterable[Region]) -> tuple[Constraint, ...]:

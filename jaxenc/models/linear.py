@@ -150,6 +150,6 @@ def _triangle(matrix: Floats, outcome: Floats) -> Any:
     size = matrix.shape[1]
     step, triangles = max(ROWS_AT_ONCE, 8 * size), [np.zeros((size + 1, size + 1))]
     for first in range(0, len(outcome), step):
-        block = np.column_stack([matrix[first : first + step], outcome[first : first + step]])
-        triangles.append(np.asarray(np.linalg.qr(block, mode="r")))
+        block = np.vstack([matrix[first : first + step].T, outcome[first : first + step]])
+        triangles.append(np.asarray(np.linalg.qr(block.T, mode="r")))
     return np.linalg.qr(np.vstack(triangles[::-1]), mode="r")

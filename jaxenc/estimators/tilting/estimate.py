@@ -84,6 +84,9 @@ class _Run:
         _, self.basis, width = turns.bounding.shape
         self.proposal, self.nodes = tilting.proposal, tilting.nodes
         self.rank = self.proposal.centre.shape[1]
+        if self.rank == 1 and not needs_compiling(tilting.distribution):
+            # Each node has a tilt of its own, which is dear for many rows.
+            self.nodes = min(self.nodes, max(power_of_two_within(4096 / self.rows), 64))
         self.moved = np.zeros(self.size, bool)
         self.starts = (
             self._central_locations()
@@ -94,7 +97,7 @@ class _Run:
 
         # The last row is integrated exactly, so a lone one needs no points.
         drawn = int(turns.rank[0] - turns.is_equality[0].sum())
-        points = 1024 * min(power_of_two_within(drawn), 8) // self.nodes if drawn > 1 else 1
+        points = 1024 * min(power_of_two_within(drawn), 4) // self.nodes if drawn > 1 else 1
         self.points = min(points, power_of_two_within((goal.draws or 2**20) / (5 * REPLICATES)))
         work = 2 * mixture.given_work(tilting.distribution) + self.rows**2 * (1 + self.rows / 64)
         work += self.points * (4 * drawn + width / 4)

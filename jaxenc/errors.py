@@ -1,9 +1,12 @@
-"""The errors that jaxenc raises, and the checks of single values that raise them."""
+"""The errors that jaxenc raises, their wording, and the checks of single values."""
 
 import math
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from numbers import Real
+from unicodedata import combining, east_asian_width
+
+CONTEXT = 60  # characters shown on each side of a mistake
 
 
 class InputError(ValueError):
@@ -19,6 +22,21 @@ def near_matches(word: str, candidates: Iterable[str]) -> str:
     by_case = {candidate.casefold(): candidate for candidate in candidates}
     matches = get_close_matches(word.casefold(), by_case)
     return f" Did you mean {' or '.join(by_case[match] for match in matches)}?" if matches else ""
+
+
+def mistake(reason: str, text: str, start: int, end: int) -> InputError:
+    """An error that shows the text with carets under `text[start:end]`."""
+    end = min(end, start + CONTEXT)
+    before = ("..." if start > CONTEXT else "") + text[max(start - CONTEXT, 0) : start]
+    after = text[start : end + CONTEXT] + ("..." if end + CONTEXT < len(text) else "")
+    shown = "".join(letter if letter.isprintable() else " " for letter in before + after)
+    carets = " " * width_of(before) + "^" * max(width_of(text[start:end]), 1)
+    return InputError(f"{reason}\n    {shown}\n    {carets}")
+
+
+def width_of(text: str) -> int:
+    """In a terminal's columns."""
+    return sum(1 + (east_asian_width(c) in "WF") for c in text if not combining(c))
 
 
 def require_choice(name: str, value: object, choices: Collection[str | None]) -> None:

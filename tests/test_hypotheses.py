@@ -22,7 +22,7 @@ from jaxenc.hypotheses.region import (
     constraints_of,
     is_linear,
 )
-from jaxenc.hypotheses.vocabulary import Vocabulary
+from jaxenc.hypotheses.vocabulary import TableVocabulary, Vocabulary
 
 
 def plain(*names, **options):
@@ -35,7 +35,7 @@ def levels(column, *labels):
 
 def table(**factors):
     cells = list(itertools.product(*(range(len(labels)) for labels in factors.values())))
-    return Vocabulary.of_table(factors, cells)
+    return TableVocabulary(factors, cells)
 
 
 LETTERS = plain(*"abcde")
@@ -263,7 +263,7 @@ def test_strings_lists_and_mappings():
 
 
 def test_shares_of_a_ragged_table():
-    ragged = Vocabulary.of_table(
+    ragged = TableVocabulary(
         {"item": ["i", "j"], "choice": ["x", "y", "z"]}, [[0, 0], [0, 1], [1, 0], [1, 1], [1, 2]]
     )
     ((share, _),) = read("P(x | item[j]) > 0.5", ragged).region.form.terms

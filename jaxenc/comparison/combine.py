@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from jaxenc.comparison.evidence import probabilities
+from jaxenc.comparison.evidence import LOGS, probabilities
 from jaxenc.comparison.options import Options
 from jaxenc.comparison.result import Comparison, Row, plain
 from jaxenc.errors import InputError
 from jaxenc.estimators.uncertain import Uncertain
 
-LOGS = ("log_complexity", "log_fit", "log_bf", "log_bf_complement")
 NOTICE = (
     "Each Bayes factor is the product over {count} studies: it weighs the hypothesis holding in "
     "every study, and not the pooled data. The complement's is against its failing in every study."

@@ -11,7 +11,7 @@ from jaxenc.arrays import Floats
 from jaxenc.batch import size_of, take
 from jaxenc.comparison.options import DEFAULT_MAX_DRAWS, Options
 from jaxenc.errors import InputError
-from jaxenc.estimators.base import Event, Flag, Goal, Mass, Measured
+from jaxenc.estimators.base import Flag, Goal, Mass, Measured
 from jaxenc.estimators.choose import measure
 from jaxenc.estimators.uncertain import Uncertain, log_sum
 from jaxenc.hypotheses.feasibility import all_of, is_empty
@@ -19,10 +19,9 @@ from jaxenc.hypotheses.region import EVERYTHING, Hypothesis, complement
 from jaxenc.models.base import Encompassing
 from jaxenc.trees import arrays_in
 
-__all__ = ["Evidence", "Options", "rows_of", "weigh"]
-
 BOTH_BOUNDS = Flag.UPPER_BOUND | Flag.LOWER_BOUND
-ESTIMATES = ("log_complexity", "log_fit", "log_bf", "log_bf_complement", "probability")
+LOGS = ("log_complexity", "log_fit", "log_bf", "log_bf_complement")
+ESTIMATES = (*LOGS, "probability")
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ def weigh(
 ) -> Evidence:
     rows = rows_of(hypotheses, options.baseline)
     log_odds = options.log_prior_odds([row.name for row in rows])
-    events = [Event(row.region, row.equalities) for row in rows]
+    events = [row.event for row in rows]
     prior, posterior, failed = _usable(encompassing)
     if failed.all():
         nothing = Measured(Mass.exact(np.full(len(failed), np.nan)), None)

@@ -187,7 +187,9 @@ def _covariates(blocks: dict[Term, list[Term]], rows: Rows, standardize: bool) -
 
 
 def _spread(block: Term, covariates: dict[str, Floats]) -> float:
-    return float(reduce(np.multiply, map(covariates.get, block)).std(ddof=1)) if block else 1.0
+    return (
+        float(reduce(np.multiply, map(covariates.__getitem__, block)).std(ddof=1)) if block else 1.0
+    )
 
 
 def _cell_names(covariates: Term, factors: Term, rows: Rows) -> list[Name]:

@@ -11,7 +11,7 @@ from typing import Any
 from lark import Lark, Token, UnexpectedInput, UnexpectedToken
 
 from jaxenc import limits
-from jaxenc.errors import InputError
+from jaxenc.errors import InputError, mistake
 
 Term = tuple[str, ...]
 Tree = Any  # of Lark; the grammar, not a type, says which children are tokens
@@ -119,7 +119,7 @@ class _Reader:
         return terms, intercept
 
     def error(self, token: Token, reason: str) -> InputError:
-        return _pointing(self.text, token.start_pos or 0, reason)
+        return mistake(reason, self.text, token.start_pos or 0, token.end_pos or 0)
 
     def _expand(self, tree: Tree, depth: int) -> tuple[Term, ...]:
         limits.require_within(depth, limits.NESTING, "levels of nesting in the formula")
@@ -197,7 +197,7 @@ def _joined(
 
 def _syntax_error(text: str, error: UnexpectedInput) -> InputError:
     if isinstance(error, UnexpectedToken) and error.token.type == "$END":
-        return _pointing(text, len(text), "The formula ends too early.")
+        return mistake("The formula ends too early.", text, len(text), len(text) + 1)
     position = error.pos_in_stream or 0
     if text[position] == "|":
         advice = "Random effects go in parentheses, with one bar: (1 + t | g)."
@@ -207,9 +207,5 @@ def _syntax_error(text: str, error: UnexpectedInput) -> InputError:
         advice = f"{NO_FUNCTIONS} {ODD_NAMES}"
     else:
         advice = ODD_NAMES
-    return _pointing(text, position, f"The formula cannot have {text[position]!r} here. {advice}")
-
-
-def _pointing(text: str, position: int, reason: str) -> InputError:
-    line = "".join(" " if character.isspace() else character for character in text)
-    return InputError(f"{reason}\n  {line}\n  {' ' * position}^")
+    reason = f"The formula cannot have {text[position]!r} here. {advice}"
+    return mistake(reason, text, position, position + 1)

@@ -11,10 +11,17 @@ from numpy.typing import NDArray
 
 from jaxenc.arrays import Array, library_of
 from jaxenc.batch import take
-from jaxenc.distributions.dirichlet_atoms import Atoms, Cells, expand
+from jaxenc.distributions.dirichlet_atoms import Atoms, expand
 from jaxenc.distributions.dirichlet_vectors import DrawnGammas, LogGammas
 from jaxenc.distributions.families import BetaFamily, GammaFamily
-from jaxenc.hypotheses.region import Constraint, Region, Share, Variable, distinct_constraints
+from jaxenc.hypotheses.region import (
+    Cells,
+    Constraint,
+    Region,
+    Share,
+    Variable,
+    distinct_constraints,
+)
 from jaxenc.sampling import dirichlet as sampling
 from jaxenc.sampling.variates import Key
 from jaxenc.trees import node
@@ -135,9 +142,4 @@ class Dirichlet:
 
 
 def _are_disjoint(sets: Sequence[Cells]) -> bool:
-    seen: set[int] = set()
-    for cells in sets:
-        if not seen.isdisjoint(cells):
-            return False
-        seen |= cells
-    return True
+    return sum(map(len, sets)) == len(set[int]().union(*sets))

@@ -3,8 +3,6 @@
 An atom is a set of cells that no constraint tells apart, so that one gamma can stand for it.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, cast
@@ -14,12 +12,13 @@ from jaxenc.hypotheses.polynomial import Polynomial, clear_denominators, sum_of_
 from jaxenc.hypotheses.region import (
     Affine,
     Call,
+    Cells,
     Constraint,
     Share,
     leaves_of,
 )
+from jaxenc.hypotheses.space import refine
 
-Cells = frozenset[int]
 MOST_MONOMIALS = 4096
 
 
@@ -38,23 +37,6 @@ class Expansion(NamedTuple):
 
 def shares_of(form: Affine) -> list[Share]:
     return cast(list[Share], list(dict.fromkeys(leaves_of(form))))
-
-
-def refine(sets: Sequence[Cells]) -> tuple[tuple[Cells, ...], dict[Cells, tuple[int, ...]]]:
-    """The coarsest atoms of which every set is a union, and the atoms of each set."""
-    sets = list(dict.fromkeys(sets))
-    holders = defaultdict(list)
-    for position, cells in enumerate(sets):
-        for cell in cells:
-            holders[cell].append(position)
-    alike = defaultdict(list)
-    for cell in sorted(holders):
-        alike[tuple(holders[cell])].append(cell)
-    within: list[list[int]] = [[] for _ in sets]
-    for atom, positions in enumerate(alike):
-        for position in positions:
-            within[position].append(atom)
-    return tuple(map(frozenset, alike.values())), dict(zip(sets, map(tuple, within), strict=True))
 
 
 @lru_cache(maxsize=2**14)

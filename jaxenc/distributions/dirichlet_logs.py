@@ -18,8 +18,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxenc.arrays import Array, library_of
-from jaxenc.distributions.dirichlet_atoms import Atoms, Cells, expand, shares_of
-from jaxenc.hypotheses.region import Affine, Call, Constraint, Share, Variable
+from jaxenc.distributions.dirichlet_atoms import Atoms, expand, shares_of
+from jaxenc.hypotheses.region import Affine, Call, Cells, Constraint, Share, Variable
 from jaxenc.trees import map_arrays
 
 Rows = tuple[int, ...]

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from jaxenc.arrays import Array, is_host, library_of
-from jaxenc.distributions.dirichlet_atoms import Atoms, Cells, expand
+from jaxenc.distributions.dirichlet_atoms import Atoms, expand
 from jaxenc.distributions.dirichlet_logs import Rows, log_margins
 from jaxenc.hypotheses.kernel import evaluate
-from jaxenc.hypotheses.region import Affine, Call, Constraint, leaves_of
+from jaxenc.hypotheses.region import Affine, Call, Cells, Constraint, leaves_of
 
 UNROLLED = 16  # longer sums of rows are matrix products, which compile in constant time
 

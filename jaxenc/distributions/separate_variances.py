@@ -44,7 +44,9 @@ class SeparateVariances(NamedTuple):
     def given_work(self) -> float:
         return 2 * self.work
 
-    sweep_work = given_work
+    @property
+    def sweep_work(self) -> float:
+        return self.given_work
 
     @property
     def rival_variances(self) -> int:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from jaxenc.arrays import Floats
 from jaxenc.estimators.uncertain import Uncertain, log_one_minus, log_sum
-from jaxenc.hypotheses.region import Constraint, Region
+from jaxenc.hypotheses.region import Event
 
 
 class Flag:
@@ -32,13 +32,6 @@ class Method(IntFlag):
     TILTING = 4
     COUNT = 8
     SPLITTING = 16
-
-
-class Event(NamedTuple):
-    """A region within equalities. With any, its mass is their density times the region's share."""
-
-    region: Region
-    equalities: tuple[Constraint, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxenc.batch import size_of, take
 from jaxenc.distributions.base import ConditionallyNormal, Marginal, offers, uncut
 from jaxenc.errors import InputError
-from jaxenc.estimators.base import Event, Flag, Goal, Mass, Measured, SelfMeasuring, product_of
+from jaxenc.estimators.base import Flag, Goal, Mass, Measured, SelfMeasuring, product_of
 from jaxenc.estimators.count import Worth, count
 from jaxenc.estimators.integrate import Integrator, independent_factors
 from jaxenc.estimators.latent import as_transformed
@@ -17,8 +17,9 @@ from jaxenc.estimators.splitting.estimate import split
 from jaxenc.hypotheses.feasibility import all_of, is_empty
 from jaxenc.hypotheses.region import (
     EVERYTHING,
+    Event,
+    all_constraints,
     complement,
-    constraints_of,
     parameters_in,
     renumbered,
 )
@@ -50,7 +51,7 @@ def measure(distribution: Any, events: Sequence[Event], method: str, goal: Goal)
 
 
 def _named_only(distribution: Marginal, events: Sequence[Event]) -> tuple[Any, Sequence[Event]]:
-    named = parameters_in([c for e in events for c in (*constraints_of(e.region), *e.equalities)])
+    named = parameters_in(all_constraints(events))
     if not named or (marginal := distribution.marginal_of(named)) is None:
         return distribution, events
     positions = {index: position for position, index in enumerate(named)}

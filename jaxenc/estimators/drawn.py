@@ -9,11 +9,18 @@ import numpy as np
 
 from jaxenc.arrays import Floats
 from jaxenc.errors import InputError
-from jaxenc.estimators.base import Event, Goal, Mass, Measured
+from jaxenc.estimators.base import Goal, Mass, Measured
 from jaxenc.estimators.count import mass_of_hits
 from jaxenc.estimators.uncertain import Uncertain
 from jaxenc.hypotheses.kernel import depth, evaluate
-from jaxenc.hypotheses.region import Constraint, Region, constraints_of, leaves_of
+from jaxenc.hypotheses.region import (
+    Constraint,
+    Event,
+    Region,
+    constraints_of,
+    distinct_constraints,
+    parameters_in,
+)
 
 Columns = Mapping[int, Floats]  # (chains, draws) for some of the parameters, by their index
 
@@ -40,10 +47,9 @@ class Drawn(ABC):
     def vectors_within(self, event: Event, n: int, seed: int) -> Floats:
         """Those of `n` draws that lie in a region."""
         regions, vectors = regions_of([event]), self.vectors(n, seed)
-        if indices := indices_in(regions):
-            vectors = vectors[
-                depths({index: vectors[:, index] for index in indices}, regions)[0] > 0
-            ]
+        if not (columns := {index: vectors[:, index] for index in indices_in(regions)}):
+            return vectors
+        vectors = vectors[depths(columns, regions)[0] > 0]
         if len(vectors) < STRETCHES:
             raise InputError(
                 f"Only {len(vectors)} posterior draws obey this hypothesis, which is too few to "
@@ -64,8 +70,7 @@ def regions_of(events: Sequence[Any]) -> tuple[Region, ...]:
 
 
 def indices_in(regions: Sequence[Region]) -> list[int]:
-    forms = (constraint.form for region in regions for constraint in constraints_of(region))
-    return sorted({leaf.index for form in forms for leaf in leaves_of(form)})  # type: ignore[union-attr]
+    return parameters_in(distinct_constraints(regions))
 
 
 def depths(columns: Columns, regions: tuple[Region, ...]) -> Floats:

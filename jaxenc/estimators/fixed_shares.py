@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxenc.estimators.base import Event, Mass
-from jaxenc.hypotheses.region import Affine, AllOf, Constraint, Share
+from jaxenc.estimators.base import Mass
+from jaxenc.hypotheses.region import Affine, AllOf, Constraint, Event, Share
 
 Rows = Sequence[Constraint]
 

@@ -17,7 +17,7 @@ from jaxenc.distributions.base import (
     offers,
 )
 from jaxenc.distributions.gaussian import Gaussian
-from jaxenc.estimators.base import Event, Goal, Mass, product_of, sum_of
+from jaxenc.estimators.base import Goal, Mass, product_of, sum_of
 from jaxenc.estimators.closed_form import by_symmetry, under_normal
 from jaxenc.estimators.fixed_shares import fix_shares
 from jaxenc.estimators.orders.poset import as_order
@@ -31,7 +31,9 @@ from jaxenc.hypotheses.region import (
     AllOf,
     AnyOf,
     Constraint,
+    Event,
     Region,
+    all_constraints,
     complement,
     conjuncts,
     constraints_of,
@@ -67,7 +69,7 @@ class Integrator:
 
     def mass(self, event: Event) -> Mass | None:
         """None if the event is not linear, or the distribution offers no way to integrate it."""
-        if not all(map(is_linear, (*constraints_of(event.region), *event.equalities))):
+        if not all(map(is_linear, all_constraints([event]))):
             return None
         if _is_conjunction(event.region):
             return self._conjunction(tuple(constraints_of(event.region)), event.equalities)

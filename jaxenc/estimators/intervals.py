@@ -6,11 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxenc.batch import size_of
-from jaxenc.estimators.base import Event, Goal, Mass, Measured, Method
+from jaxenc.estimators.base import Goal, Mass, Measured, Method
 from jaxenc.estimators.line import LineDensity, Table, tabulate
 from jaxenc.estimators.line_batches import integrate
 from jaxenc.estimators.uncertain import Uncertain, log_sum
-from jaxenc.hypotheses.region import AllOf, Constraint, Region, complement, constraints_of
+from jaxenc.hypotheses.kernel import inside
+from jaxenc.hypotheses.region import (
+    Constraint,
+    Event,
+    Region,
+    all_constraints,
+    complement,
+)
 
 
 class OneParameter(NamedTuple):
@@ -57,12 +64,7 @@ class OneParameter(NamedTuple):
 
 
 def _cuts(events: Sequence[Event]) -> list[float]:
-    constraints = (
-        constraint
-        for event in events
-        for constraint in (*constraints_of(event.region), *event.equalities)
-    )
-    return sorted({0.0, *map(root, constraints)})
+    return sorted({0.0, *map(root, all_constraints(events))})
 
 
 def root(constraint: Constraint) -> float:
@@ -72,7 +74,4 @@ def root(constraint: Constraint) -> float:
 
 
 def _holds_just_above(region: Region, point: float) -> bool:
-    if isinstance(region, Constraint):
-        return (region.form.terms[0][1] > 0) == (point >= root(region))
-    parts = (_holds_just_above(part, point) for part in region.parts)
-    return all(parts) if isinstance(region, AllOf) else any(parts)
+    return inside(region, lambda each: (each.form.terms[0][1] > 0) == (point >= root(each)))

@@ -1,12 +1,12 @@
 """Whether a region has anything in it, by a search over the truth of its constraints."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache, reduce
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
 
 from jaxenc.hypotheses.inequalities import FEW_ROWS, Polyhedron, try_points
+from jaxenc.hypotheses.kernel import inside
 from jaxenc.hypotheses.region import (
     EVERYTHING,
     NOTHING,
@@ -104,14 +104,8 @@ def _has_witness(region: Region, space: Space, system: Polyhedron) -> bool:
     if not split(region)[1] or not FEW_ROWS < len(rows) < MOST_ROWS_TO_TRY:
         return False
     holds = try_points(rows)
-
-    def inside(part: Region) -> Any:
-        if isinstance(part, Constraint):
-            return holds[space.row(part)]
-        join = np.logical_and if isinstance(part, AllOf) else np.logical_or
-        return reduce(join, map(inside, part.parts), join.identity)
-
-    return bool(np.all([inside(region), *(holds[row] for row in system.rows)], axis=0).any())
+    found = inside(region, lambda each: holds[space.row(each)])
+    return bool(np.all([found, *(holds[row] for row in system.rows)], axis=0).any())
 
 
 def _nearest_to_deciding(region: Region) -> Constraint:

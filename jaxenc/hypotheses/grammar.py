@@ -2,12 +2,11 @@
 
 import re
 from functools import cache, lru_cache
-from unicodedata import combining, east_asian_width
 
 from lark import Lark, Tree, UnexpectedCharacters, UnexpectedToken
 
 from jaxenc import limits
-from jaxenc.errors import InputError
+from jaxenc.errors import CONTEXT, mistake
 from jaxenc.hypotheses.names import BRACKETS, LETTER, NUMBER, PART, QUOTED, WORD
 
 # Conditions and numbers share one grammar, since a parenthesis may open either. Repetition in
@@ -54,7 +53,6 @@ HINTS = {
     "AND ": "Write & or `and`, in lower case.",
     "OR ": "Write `or`, in lower case.",
 }
-CONTEXT = 60  # characters shown on each side of a mistake
 
 _STATEMENT = re.compile(rf"(?:{QUOTED}|{BRACKETS}|[^;\r\n])++")
 _PARENTHESIS = re.compile(rf"{QUOTED}|{BRACKETS}|([()])")
@@ -82,20 +80,6 @@ def syntax_tree(text: str) -> Tree:
     general = "An operator may be missing; a name with spaces or symbols goes in `backticks`."
     hint = next(hints, next(pairs, general))
     raise mistake(f"{text[start:end][:CONTEXT]!r} cannot stand here. {hint}", text, start, end)
-
-
-def mistake(reason: str, text: str, start: int, end: int) -> InputError:
-    """An error that shows the text with carets under `text[start:end]`."""
-    end = min(end, start + CONTEXT)
-    before = ("..." if start > CONTEXT else "") + text[max(start - CONTEXT, 0) : start]
-    after = text[start : end + CONTEXT] + ("..." if end + CONTEXT < len(text) else "")
-    shown = "".join(letter if letter.isprintable() else " " for letter in before + after)
-    carets = " " * _width(before) + "^" * max(_width(text[start:end]), 1)
-    return InputError(f"{reason}\n    {shown}\n    {carets}")
-
-
-def _width(text: str) -> int:
-    return sum(1 + (east_asian_width(c) in "WF") for c in text if not combining(c))
 
 
 def _check_parentheses(text: str) -> None:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 from jaxenc import limits
-from jaxenc.errors import InputError
-from jaxenc.hypotheses.grammar import CONTEXT, statements
+from jaxenc.errors import CONTEXT, InputError
+from jaxenc.hypotheses.grammar import statements
 from jaxenc.hypotheses.reader import Reader
 from jaxenc.hypotheses.region import Hypothesis
 from jaxenc.hypotheses.simplify import simplify

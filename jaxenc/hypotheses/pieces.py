@@ -12,22 +12,15 @@ from jaxenc.hypotheses.space import Space
 Piece = tuple[Constraint, ...]
 
 
+@lru_cache(maxsize=1024)
 def disjoint_pieces(
     region: Region, limit: int, equalities: tuple[Constraint, ...] = ()
-) -> list[Piece] | None:
+) -> tuple[Piece, ...] | None:
     """Disjoint conjunctions whose union is the region, or None if that takes more than `limit`.
 
     Within the equalities, no piece is empty. None has a redundant constraint either, unless it
     would take hundreds of linear programs to be sure.
     """
-    pieces = _pieces(region, limit, equalities)
-    return None if pieces is None else list(pieces)
-
-
-@lru_cache(maxsize=1024)
-def _pieces(
-    region: Region, limit: int, equalities: tuple[Constraint, ...]
-) -> tuple[Piece, ...] | None:
     space = Space(region, equalities)
     if space.whole is None:
         return ()

@@ -9,22 +9,17 @@ from typing import Any, NamedTuple
 from lark import Token, Tree
 
 from jaxenc import limits
-from jaxenc.errors import InputError, near_matches
+from jaxenc.errors import InputError, mistake, near_matches
 from jaxenc.hypotheses import forms, rewrite
 from jaxenc.hypotheses.feasibility import all_of, any_of
-from jaxenc.hypotheses.grammar import mistake, syntax_tree
+from jaxenc.hypotheses.grammar import syntax_tree
 from jaxenc.hypotheses.names import spell
-from jaxenc.hypotheses.region import Affine, Constraint, Region, complement, constraints_of
+from jaxenc.hypotheses.region import Affine, Event, Region, complement, constraints_of
 from jaxenc.hypotheses.vocabulary import TableVocabulary, Vocabulary
 
 FUNCTIONS = ("abs", "log", "exp", "min", "max", "P", "OR")
 LESS = ("<", "<=", "\u2264")
 EQUAL = ("=", "==")
-
-
-class Condition(NamedTuple):
-    region: Region
-    equalities: tuple[Constraint, ...] = ()
 
 
 class Member(NamedTuple):
@@ -53,7 +48,7 @@ class Reader:
         self._constraints = self._terms = 0
         self._multiples: set[int] = set()  # where each `2a` ends
 
-    def read(self) -> Condition:
+    def read(self) -> Event:
         tree = syntax_tree(self.text)
         nodes: dict[int, Node] = {}
         for branch in tree.iter_subtrees():  # from the leaves up
@@ -66,19 +61,19 @@ class Reader:
 
     # Conditions
 
-    def _either(self, *options: Node) -> Condition:
-        return Condition(any_of([self._inequalities(option, "or") for option in options]))
+    def _either(self, *options: Node) -> Event:
+        return Event(any_of([self._inequalities(option, "or") for option in options]))
 
-    def _both(self, *parts: Node) -> Condition:
+    def _both(self, *parts: Node) -> Event:
         regions, equalities = zip(*map(self._condition, parts), strict=True)
-        return Condition(all_of(regions), sum(equalities, ()))
+        return Event(all_of(regions), sum(equalities, ()))
 
-    def _negation(self, *children: Any) -> Condition:
+    def _negation(self, *children: Any) -> Event:
         *nots, operand = children
         region = self._inequalities(operand, "not")
-        return Condition(complement(region) if len(nots) % 2 else region)
+        return Event(complement(region) if len(nots) % 2 else region)
 
-    def _comparison(self, *children: Any) -> Condition:
+    def _comparison(self, *children: Any) -> Event:
         regions, equalities = [], []
         sides = [self._members(side) for side in children[::2]]
         for lefts, relation, rights in zip(sides, children[1::2], sides[1:], strict=False):
@@ -95,7 +90,7 @@ class Reader:
                     regions.append(rewrite.positive(form, text))
                     made = [constraint.form for constraint in constraints_of(regions[-1])] or [form]
                     self._spend(made, constraints=len(made))
-        return Condition(all_of(regions), tuple(equalities))
+        return Event(all_of(regions), tuple(equalities))
 
     # Numbers and tuples
 
@@ -111,7 +106,7 @@ class Reader:
     def _listing(self, *items: Node) -> tuple[Node, ...]:
         return items
 
-    def _group(self, listing: Node) -> Condition | list[Member]:
+    def _group(self, listing: Node) -> Event | list[Member]:
         first, *others = listing.meaning
         if others:
             return [member for item in listing.meaning for member in self._members(item)]
@@ -203,8 +198,8 @@ class Reader:
 
     # What a node is, and where
 
-    def _condition(self, node: Node) -> Condition:
-        if not isinstance(node.meaning, Condition):
+    def _condition(self, node: Node) -> Event:
+        if not isinstance(node.meaning, Event):
             self._members(node)
             raise self._mistake("This compares nothing; write a comparison such as a < b.", node)
         return node.meaning
@@ -220,7 +215,7 @@ class Reader:
         return region
 
     def _members(self, node: Node) -> list[Member]:
-        if isinstance(node.meaning, Condition):
+        if isinstance(node.meaning, Event):
             raise self._mistake("This is a comparison, where a number is needed.", node)
         if node.kind == "name":
             text = self._source(node)

@@ -8,10 +8,12 @@ is hashable, and can be a static argument of compiled code.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
+
+Cells = frozenset[int]
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,8 @@ class Parameter:
 class Share:
     """The probability of some cells of a table, given a set of cells that holds them."""
 
-    cells: frozenset[int]
-    given: frozenset[int]
+    cells: Cells
+    given: Cells
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,13 @@ EVERYTHING = AllOf(())
 NOTHING = AnyOf(())
 
 
+class Event(NamedTuple):
+    """A region within equalities. With any, its mass is their density times the region's share."""
+
+    region: Region
+    equalities: tuple[Constraint, ...] = ()
+
+
 @dataclass(frozen=True)
 class Hypothesis:
     """A region within linearly independent equalities. No constraint in it is redundant."""
@@ -96,6 +105,10 @@ class Hypothesis:
     equalities: tuple[Constraint, ...] = ()
     notes: tuple[str, ...] = ()  # sentences to print with it, such as an odds ratio's direction
 
+    @property
+    def event(self) -> Event:
+        return Event(self.region, self.equalities)
+
 
 def constraints_of(region: Region) -> Iterator[Constraint]:
     if isinstance(region, Constraint):
@@ -103,6 +116,11 @@ def constraints_of(region: Region) -> Iterator[Constraint]:
     else:
         for part in region.parts:
             yield from constraints_of(part)
+
+
+def all_constraints(events: Iterable[Event | Hypothesis]) -> list[Constraint]:
+    """The distinct equalities and inequalities."""
+    return list({c: None for e in events for c in (*e.equalities, *constraints_of(e.region))})
 
 
 def leaves_of(form: Affine) -> Iterator[Parameter | Share]:
@@ -115,7 +133,7 @@ def leaves_of(form: Affine) -> Iterator[Parameter | Share]:
             yield variable
 
 
-def parameters_in(constraints: Sequence[Constraint]) -> list[int]:
+def parameters_in(constraints: Iterable[Constraint]) -> list[int]:
     leaves = (leaf for constraint in constraints for leaf in leaves_of(constraint.form))
     return sorted({leaf.index for leaf in leaves if isinstance(leaf, Parameter)})
 

@@ -17,6 +17,7 @@ from jaxenc.hypotheses.ordering import Ordering
 from jaxenc.hypotheses.region import (
     Affine,
     Call,
+    Cells,
     Constraint,
     Region,
     Share,
@@ -34,6 +35,23 @@ def exact(value: float) -> Fraction | int:
         return int(value)
     simple = Fraction(value).limit_denominator(10_000)
     return simple if abs(simple - value) <= ROUNDING * abs(value) else Fraction(repr(float(value)))
+
+
+def refine(sets: Sequence[Cells]) -> tuple[tuple[Cells, ...], dict[Cells, tuple[int, ...]]]:
+    """The coarsest atoms of which every set is a union, and the atoms of each set."""
+    sets = list(dict.fromkeys(sets))
+    holders = defaultdict(list)
+    for position, cells in enumerate(sets):
+        for cell in cells:
+            holders[cell].append(position)
+    alike = defaultdict(list)
+    for cell in sorted(holders):
+        alike[tuple(holders[cell])].append(cell)
+    within: list[list[int]] = [[] for _ in sets]
+    for atom, positions in enumerate(alike):
+        for position in positions:
+            within[position].append(atom)
+    return tuple(map(frozenset, alike.values())), dict(zip(sets, map(tuple, within), strict=True))
 
 
 class Space:
@@ -95,22 +113,15 @@ class Space:
             simplices[share.given].append(share)
         facts: list[Row] = []
         for given, members in simplices.items():
-            holders = defaultdict(list)
-            for position, share in enumerate(members):
-                self._unknowns[share] = []
-                for cell in share.cells:
-                    holders[cell].append(position)
-            rest = [(CONSTANT, 1)]
-            for positions in sorted(set(map(tuple, holders.values()))):
-                unknown = next(self._fresh)
-                facts.append(((unknown, 1),))
-                rest.append((unknown, -1))
-                for position in positions:
-                    self._unknowns[members[position]].append(unknown)
-            if normalise and len(holders) < len(given):
-                facts.append(tuple(rest))
+            atoms, within = refine([share.cells for share in members])
+            unknowns = [next(self._fresh) for _ in atoms]
+            self._unknowns |= {s: [unknowns[atom] for atom in within[s.cells]] for s in members}
+            facts += [((unknown, 1),) for unknown in unknowns]
+            rest = (CONSTANT, 1), *((unknown, -1) for unknown in unknowns)
+            if normalise and sum(map(len, atoms)) < len(given):
+                facts.append(rest)
             elif normalise:
-                self._pivots[rest[-1][0]] = tuple(rest)
+                self._pivots[unknowns[-1]] = rest
         return facts
 
     def _add_ranges(self, variables: Iterable[Variable]) -> list[Row]:

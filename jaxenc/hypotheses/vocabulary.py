@@ -16,8 +16,6 @@ from jaxenc.hypotheses import forms
 from jaxenc.hypotheses.names import Name, Part, quote, read_name, spell, spell_word, value_of
 from jaxenc.hypotheses.region import Affine, Parameter, Share
 
-__all__ = ["Name", "Vocabulary"]
-
 OFFERED = 6  # names listed in a message
 
 
@@ -46,11 +44,6 @@ class Vocabulary(ABC):
         `positive` lists elements whose log may be taken although `bounds` do not promise it.
         """
         return ParameterVocabulary(names, margins or {}, bounds, positive)
-
-    @staticmethod
-    def of_table(factors: Mapping[str, Sequence[str]], cells: ArrayLike) -> Vocabulary:
-        """Names for a table whose possible cells have these (cells, factors) level codes."""
-        return TableVocabulary(factors, cells)
 
     @property
     @abstractmethod
@@ -177,6 +170,8 @@ class ParameterVocabulary(Vocabulary):
 
 
 class TableVocabulary(Vocabulary):
+    """Names for a table whose possible cells have these (cells, factors) level codes."""
+
     def __init__(self, factors: Mapping[str, Sequence[str]], cells: ArrayLike) -> None:
         self._factors = {column: tuple(levels) for column, levels in factors.items()}
         codes = np.asarray(cells)

@@ -17,11 +17,11 @@ from jaxenc.distributions.bounded import Box, Boxed, Uniform
 from jaxenc.distributions.normal_posterior import NormalPosterior
 from jaxenc.distributions.separate_variances import SeparateVariances
 from jaxenc.errors import InputError, require_choice, require_number
-from jaxenc.hypotheses.region import Hypothesis, parameters_in
+from jaxenc.hypotheses.region import Hypothesis, all_constraints, parameters_in
 from jaxenc.hypotheses.vocabulary import Vocabulary
 from jaxenc.models.base import Encompassing
 from jaxenc.models.normal_model import NormalModel, positive_or, residual_variance
-from jaxenc.models.normal_prior import NormalPrior, all_constraints, coefficient_prior
+from jaxenc.models.normal_prior import NormalPrior, coefficient_prior
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from jaxenc.estimators.sources import draw
 from jaxenc.estimators.splitting.estimate import particles
 from jaxenc.hypotheses.feasibility import all_of
 from jaxenc.hypotheses.parse import Hypotheses, parse
-from jaxenc.hypotheses.region import EVERYTHING, Hypothesis
+from jaxenc.hypotheses.region import EVERYTHING, Event, Hypothesis
 from jaxenc.hypotheses.vocabulary import Vocabulary
 from jaxenc.models.summary import Summary, summarise, values_of
 
@@ -80,7 +80,8 @@ class Model(ABC):
         """Posterior means and 95% intervals, unconstrained or under one hypothesis."""
         parsed = self._one_hypothesis(hypothesis)
         posterior = self.encompass(parsed, self.statistics, self.prior).posterior
-        vectors = self._draw(posterior, draws, seed, *parsed)
+        event = parsed[0].event if parsed else Event(EVERYTHING)
+        vectors = self._draw(posterior, *_checked_size(draws, seed), event)
         return Summary(hypothesis, len(vectors), summarise(self.vocabulary.quantities, vectors))
 
     def _one_hypothesis(self, text: str | None) -> tuple[Hypothesis, ...]:
@@ -92,16 +93,17 @@ class Model(ABC):
     def _sample(self, which: str, n: int, seed: int, hypotheses: Hypotheses | None) -> Floats:
         parsed = () if hypotheses is None else parse(hypotheses, self.vocabulary)
         encompassing = self.encompass(parsed, self.statistics, self.prior)
-        vectors = self._draw(getattr(encompassing, which), n, seed)
+        vectors = self._draw(
+            getattr(encompassing, which), *_checked_size(n, seed), Event(EVERYTHING)
+        )
         if vectors.shape[1] == len(self.parameters):
             return vectors
         forms = self.vocabulary.quantities
         return np.column_stack([values_of(forms[name], vectors) for name in self.parameters])
 
-    def _draw(self, single: Any, n: int, seed: int, within: Hypothesis | None = None) -> Floats:
+    def _draw(self, single: Any, n: int, seed: int, within: Event) -> Floats:
         """By rejection if that is quick, and otherwise by splitting."""
-        n, entropy = require_whole("The number of draws", n), (require_whole("seed", seed, 0),)
-        region, equalities = (within.region, within.equalities) if within else (EVERYTHING, ())
+        (region, equalities), entropy = within, (seed,)
         if not equalities and len(vectors := draw(single, n, entropy, region)) == n:
             return vectors
         whole, support = uncut(single)
@@ -133,3 +135,7 @@ class RowModel(Model):
             kinds = " or a ".join(kind.__name__ for kind in self.prior_types)
             raise InputError(f"The prior is {prior!r}; {type(self).__name__} takes a {kinds}.")
         return prior
+
+
+def _checked_size(n: int, seed: int) -> tuple[int, int]:
+    return require_whole("The number of draws", n), require_whole("seed", seed, least=0)

@@ -7,10 +7,10 @@ import numpy as np
 
 from jaxenc.arrays import Floats
 from jaxenc.data.draws import group_of, read_draws
-from jaxenc.errors import InputError, require_whole
-from jaxenc.estimators.base import Event, Goal, Mass
+from jaxenc.errors import InputError
+from jaxenc.estimators.base import Goal, Mass
 from jaxenc.estimators.drawn import Drawn, count_depths, depths, indices_in, regions_of
-from jaxenc.hypotheses.region import Hypothesis, Region
+from jaxenc.hypotheses.region import Event, Hypothesis, Region
 from jaxenc.hypotheses.vocabulary import Vocabulary
 from jaxenc.models.base import Encompassing, Hypotheses, Model
 
@@ -28,11 +28,8 @@ class DrawnModel(Model):
         regions_of(hypotheses)
         return self._encompassing
 
-    def _draw(self, single: Drawn, n: int, seed: int, within: Hypothesis | None = None) -> Floats:
-        n, seed = require_whole("The number of draws", n), require_whole("seed", seed, 0)
-        if within is None:
-            return single.vectors(n, seed)
-        return single.vectors_within(Event(within.region, within.equalities), n, seed)
+    def _draw(self, single: Drawn, n: int, seed: int, within: Event) -> Floats:
+        return single.vectors_within(within, n, seed)
 
 
 class Draws(DrawnModel):

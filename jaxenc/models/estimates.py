@@ -14,6 +14,7 @@ from jaxenc import limits
 from jaxenc.arrays import Floats
 from jaxenc.distributions.gaussian import Gaussian
 from jaxenc.errors import InputError, require_number, require_whole
+from jaxenc.estimators.rows import Rows
 from jaxenc.hypotheses.inequalities import negated
 from jaxenc.hypotheses.names import read_name
 from jaxenc.hypotheses.objective import is_objective
@@ -24,7 +25,7 @@ from jaxenc.hypotheses.region import (
     Constraint,
     Hypothesis,
     Parameter,
-    constraints_of,
+    all_constraints,
     is_linear,
 )
 from jaxenc.hypotheses.space import Space, exact
@@ -138,8 +139,7 @@ class Estimates(Model):
 @lru_cache(maxsize=16)  # every prior of a sensitivity analysis asks
 def _boundary(hypotheses: tuple[Hypothesis, ...], size: int) -> tuple[Floats, int]:
     """The prior's centre, on every constraint, and J: the rank of the rows with their constants."""
-    written = [[*h.equalities, *constraints_of(h.region)] for h in hypotheses]
-    everything = [constraint for constraints in written for constraint in constraints]
+    everything = all_constraints(hypotheses)
     for constraint in everything:
         if not is_linear(constraint):
             raise InputError(
@@ -149,7 +149,8 @@ def _boundary(hypotheses: tuple[Hypothesis, ...], size: int) -> tuple[Floats, in
     space = Space(EVERYTHING, everything)
     # Only the two ends of a range may disagree, and then the constants add one to the rank.
     if has_range := space.whole is None:
-        space = Space(EVERYTHING, [each for own in written for each in _ranges_at_middles(own)])
+        middles = (_ranges_at_middles(all_constraints([each])) for each in hypotheses)
+        space = Space(EVERYTHING, [each for own in middles for each in own])
     if space.whole is None:
         raise InputError(
             "The fractional prior is centred on the boundary of every constraint (for a range, on "
@@ -159,13 +160,9 @@ def _boundary(hypotheses: tuple[Hypothesis, ...], size: int) -> tuple[Floats, in
     rank = max(len(space.independent) + has_range, 1)
     if not any(constraint.form.constant for constraint in space.independent):
         return np.zeros(size), rank
-    rows = np.zeros((len(space.independent), size + 1))
-    for row, constraint in zip(rows, space.independent, strict=True):
-        for parameter, weight in constraint.form.terms:
-            row[parameter.index] = weight  # type: ignore[union-attr]
-        row[-1] = constraint.form.constant
-        row /= np.abs(row[:-1]).max()
-    return np.linalg.lstsq(rows[:, :-1], -rows[:, -1])[0] + 0.0, rank
+    matrix, values, _, _ = Rows.of((), space.independent, size)
+    scales = np.abs(matrix).max(axis=1)
+    return np.linalg.lstsq(matrix / scales[:, None], values / scales)[0] + 0.0, rank
 
 
 def _ranges_at_middles(constraints: Sequence[Constraint]) -> list[Constraint]:

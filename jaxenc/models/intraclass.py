@@ -15,11 +15,17 @@ from jaxenc.data.design import build_design
 from jaxenc.data.formula import parse_formula
 from jaxenc.data.rows import load_rows
 from jaxenc.distributions.intraclass import Correlation
-from jaxenc.errors import InputError, require_choice, require_number, require_whole
-from jaxenc.estimators.base import Event, Goal
+from jaxenc.errors import InputError, require_choice, require_number
+from jaxenc.estimators.base import Goal
 from jaxenc.estimators.intervals import OneParameter, root
 from jaxenc.hypotheses.parse import parse
-from jaxenc.hypotheses.region import EVERYTHING, Hypothesis, constraints_of, is_linear
+from jaxenc.hypotheses.region import (
+    EVERYTHING,
+    Event,
+    Hypothesis,
+    all_constraints,
+    is_linear,
+)
 from jaxenc.hypotheses.vocabulary import Vocabulary
 from jaxenc.models.base import Encompassing, RowModel
 from jaxenc.models.intraclass_statistics import Squares, defects, gather, reduce_rows
@@ -206,19 +212,17 @@ class Intraclass(RowModel):
             raise InputError(f"level is {level!r}; it must lie between 0 and 1, as 0.95 does.")
         within = self._one_hypothesis(hypothesis)
         prior, posterior, _ = self.encompass(within, self.statistics, self.prior)
-        null = [_event(*parse("rho = 0", self.vocabulary))]
+        null = [parse("rho = 0", self.vocabulary)[0].event]
         before, after = (
             each.measure(null, Goal(0.0, 0, ()))[0].mass for each in (prior, posterior)
         )
-        table = posterior.table(_event(*within))
+        table = posterior.table(within[0].event if within else Event(EVERYTHING))
         lower, upper = table.quantile(np.array([1 - level, 1 + level]) / 2).tolist()
         log_bf21 = float((before.log - after.log).value[0])
         return IntraclassSummary(table.mean, lower, upper, level, log_bf21, hypothesis)
 
-    def _draw(self, single: Any, n: int, seed: int, within: Hypothesis | None = None) -> Floats:
-        random = np.random.default_rng(require_whole("seed", seed, least=0))
-        shares = random.random((require_whole("The number of draws", n), 1))
-        return single.table(_event(within)).quantile(shares)
+    def _draw(self, single: Any, n: int, seed: int, within: Event) -> Floats:
+        return single.table(within).quantile(np.random.default_rng(seed).random((n, 1)))
 
     def _reduce(self, subsets: Sequence[NDArray[np.intp]]) -> Squares:
         """Subsets of the rows that have one design, as genes do, are reduced together."""
@@ -236,7 +240,7 @@ class Intraclass(RowModel):
         return gather(parts, len(subsets))
 
     def _require_answerable(self, hypothesis: Hypothesis) -> None:
-        if not all(map(is_linear, (*constraints_of(hypothesis.region), *hypothesis.equalities))):
+        if not all(map(is_linear, all_constraints([hypothesis]))):
             raise InputError(
                 f"{hypothesis.text!r} is not linear in rho. Write it with bounds on rho itself, as "
                 "in '-0.1 < rho < 0.1' or 'rho < -0.1 or rho > 0.1'."
@@ -259,7 +263,3 @@ class Intraclass(RowModel):
             for (where, end), lacking in lacks.items()
             if lacking
         )
-
-
-def _event(hypothesis: Hypothesis | None = None) -> Event:
-    return Event(hypothesis.region, hypothesis.equalities) if hypothesis else Event(EVERYTHING)

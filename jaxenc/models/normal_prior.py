@@ -17,7 +17,7 @@ from jaxenc.hypotheses.region import (
     Constraint,
     Hypothesis,
     Parameter,
-    constraints_of,
+    all_constraints,
     is_linear,
     parameters_in,
 )
@@ -161,10 +161,6 @@ def _filled_in(chosen: dict[str, Any], default: Default, size: int) -> tuple[Any
 def prior_class(prior: Gaussian) -> Callable[[Parameter], Hashable]:
     """What two parameters have in common when they share a prior."""
     return lambda p: (prior.mean[0, p.index], prior.covariance[0, p.index, p.index])
-
-
-def all_constraints(hypotheses: Sequence[Hypothesis]) -> list[Constraint]:
-    return list({c: None for h in hypotheses for c in (*h.equalities, *constraints_of(h.region))})
 
 
 def _by_term(name: str, value: ByTerm, terms: list[str]) -> dict[str, float]:

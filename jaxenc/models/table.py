@@ -15,8 +15,12 @@ from jaxenc.distributions.dirichlet import Dirichlet
 from jaxenc.distributions.dirichlet_atoms import shares_of
 from jaxenc.errors import InputError, require_choice, require_number
 from jaxenc.hypotheses.objective import is_objective
-from jaxenc.hypotheses.region import Hypothesis, constraints_of, distinct_constraints
-from jaxenc.hypotheses.vocabulary import Vocabulary
+from jaxenc.hypotheses.region import (
+    Hypothesis,
+    all_constraints,
+    distinct_constraints,
+)
+from jaxenc.hypotheses.vocabulary import TableVocabulary
 from jaxenc.models.base import Encompassing, RowModel
 
 Counts = NDArray[np.float64]  # (items, cells)
@@ -123,7 +127,7 @@ class Table(RowModel):
             )
         self.factors = {column: tuple(levels) for column, levels in factors.items()}
         self.cells, self.prior = cells, self._checked(prior)
-        self.vocabulary = Vocabulary.of_table(self.factors, cells)
+        self.vocabulary = TableVocabulary(self.factors, cells)
 
     def statistics_by(self, groups: ArrayLike, count: int) -> Counts:
         """The counts within each of `count` groups of the rows; rows in group -1 are left out."""
@@ -170,7 +174,7 @@ class Table(RowModel):
 
     def _cells_in_margin(self, hypothesis: Hypothesis) -> int:
         """The size of the table of just those factors whose levels a hypothesis names."""
-        constraints = (*constraints_of(hypothesis.region), *hypothesis.equalities)
+        constraints = all_constraints([hypothesis])
         is_named = np.zeros(len(self.factors), bool)
         for cells in {share.cells for each in constraints for share in shares_of(each.form)}:
             is_named |= np.ptp(self.cells[list(cells)], axis=0) == 0

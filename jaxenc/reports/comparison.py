@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from jaxenc.comparison.evidence import LOGS
 from jaxenc.reports import digits
 from jaxenc.reports.document import Block, Document, Table
 from jaxenc.reports.verdict import SCALE, Row, verdicts
@@ -16,7 +17,6 @@ TITLES = {
     "numpyro": "NumPyro model",
     "table": "Contingency table",
 }
-LOGS = ("log_complexity", "log_fit", "log_bf", "log_bf_complement")
 HEADER = (
     "",
     "Complexity\n(1/c_q)",

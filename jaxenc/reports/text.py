@@ -1,10 +1,10 @@
 """Reports as plain text, for terminals."""
 
-import unicodedata
 from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
+from jaxenc.errors import width_of
 from jaxenc.reports.content import document_of
 from jaxenc.reports.document import Block, Table, printable
 
@@ -23,11 +23,11 @@ def _lines(block: Block) -> list[str]:
     folded = zip_longest(*(heading.split("\n")[::-1] for heading in block.header), fillvalue="")
     header = [list(map(printable, line)) for line in folded][::-1]
     rows = [list(map(printable, row)) for row in block.rows]
-    widths = [max(map(_width, column)) for column in zip(*header, *rows, strict=True)]
+    widths = [max(map(width_of, column)) for column in zip(*header, *rows, strict=True)]
     numeric = block.numeric
 
     def line(cells: Sequence[str]) -> str:
-        gaps = (" " * (width - _width(cell)) for cell, width in zip(cells, widths, strict=True))
+        gaps = (" " * (width - width_of(cell)) for cell, width in zip(cells, widths, strict=True))
         padded = zip(cells, gaps, numeric, strict=True)
         return "  ".join(
             gap + cell if right else cell + gap for cell, gap, right in padded
@@ -35,7 +35,3 @@ def _lines(block: Block) -> list[str]:
 
     rule = ["-" * min(width, LONGEST_RULE) for width in widths]
     return list(map(line, [*header, rule, *rows]))
-
-
-def _width(text: str) -> int:
-    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from jaxenc.arrays import Floats
-from jaxenc.hypotheses.region import Affine, AllOf, Constraint, Hypothesis, Region
+from jaxenc.hypotheses.kernel import inside
+from jaxenc.hypotheses.region import Affine, Constraint, Hypothesis
 from jaxenc.models.summary import values_of
 
 ROUNDING = 1e-12
@@ -19,9 +20,4 @@ def is_true(hypothesis: Hypothesis, truth: Floats) -> bool:
             total = parts.sum()
         return 0.0 if abs(total) < ROUNDING * np.abs(parts).sum() else np.sign(total)
 
-    def holds(region: Region) -> bool:
-        if isinstance(region, Constraint):
-            return sign(region) > 0
-        return (all if isinstance(region, AllOf) else any)(map(holds, region.parts))
-
-    return holds(hypothesis.region) and all(sign(each) == 0 for each in hypothesis.equalities)
+    return bool(inside(hypothesis.region, sign)) and not any(map(sign, hypothesis.equalities))

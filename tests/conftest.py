@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from jaxenc.estimators import count
+from jaxenc.estimators import chains, count
 from jaxenc.estimators.splitting import runs
 
 
@@ -10,5 +10,7 @@ from jaxenc.estimators.splitting import runs
 def either_way(request, monkeypatch):
     """Runs a test twice: with nothing compiled that need not be, and with everything compiled."""
     limit = 0 if request.param == "compiled" else math.inf
-    for module, name in ((count, "OPEN_WORK"), (count, "FIXED_WORK"), (runs, "COMPILED_WORK")):
-        monkeypatch.setattr(module, name, limit)
+    monkeypatch.setattr(count, "OPEN_WORK", limit)
+    monkeypatch.setattr(count, "FIXED_WORK", limit)
+    monkeypatch.setattr(runs, "COMPILED_WORK", limit)
+    monkeypatch.setattr(chains, "COMPILED_WORK", limit)

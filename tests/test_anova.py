@@ -185,7 +185,7 @@ def test_the_uniform_prior(method):
 
 
 @pytest.mark.parametrize("method", ["auto", "count"])
-def test_separate_variances(method):
+def test_separate_variances(method, either_way):
     samples = stats.norm(0, 0.2).rvs(4, random_state=1), stats.norm(2, 5).rvs(9, random_state=2)
     data = {"y": np.concatenate(samples), "g": ["a"] * 4 + ["b"] * 9}
     model = je.Anova(data, "y ~ g", je.NormalPrior(1, 25, 2, 0.5), variances="separate")

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from exact_answers import anova_mixture, coverage, indicators, log_positive, mixture, one_way
@@ -5,6 +7,8 @@ from scipy import optimize, special, stats
 from support import FALSE_ALARM, assert_within_errors, compilations
 
 import jaxenc as je
+from jaxenc.compiling import Jax
+from jaxenc.estimators import chains
 from jaxenc.estimators.count import mass_of_hits
 
 PRIOR = je.NormalPrior(0, 4, 1, 1)
@@ -147,12 +151,26 @@ def test_a_small_job_compiles_nothing(model):
     assert not compiled
 
 
-def test_chains_compile_once_for_all_hypotheses(data):
+def test_chains_compile_once_for_all_hypotheses(data, monkeypatch):
+    monkeypatch.setattr(chains, "COMPILED_WORK", 0)
     model = je.Anova(data, "y ~ g", PRIOR, variances="separate")
-    je.compare(model, "g1 > g2", method="count", draws=1000)
+    je.compare(model, "g1 > g2 > g3", method="count", draws=1000)
     with compilations() as compiled:
         je.compare(model, "g1*g2 > g3 + 0.456", method="count", draws=1000)
     assert not compiled
+
+
+def test_chains_copied_to_fill_a_wider_device_keep_honest_errors(data, monkeypatch):
+    model = je.Anova(data, "y ~ g", PRIOR, variances="separate")
+    truth = je.compare(model, "g1 > g2 + 1", precision=1e-3)[0]
+    monkeypatch.setattr(chains, "COMPILED_WORK", 0)
+    monkeypatch.setattr(Jax, "width", lambda _: 4)
+    count = partial(je.compare, model, "g1 > g2 + 1", method="count", draws=50_000)
+    rows = [count(seed=seed)[0] for seed in range(60)]
+    logs, errors = np.array([(row.log_fit, row.log_fit_se) for row in rows]).T
+    error = np.hypot(errors.mean() / np.sqrt(len(logs)), truth.log_fit_se)
+    assert_within_errors(logs.mean(), truth.log_fit, error)
+    assert_within_errors(logs.std(ddof=1) / errors.mean(), 1, (2 * len(logs)) ** -0.5)
 
 
 def test_nonlinear_constraints_keep_their_digits(either_way):

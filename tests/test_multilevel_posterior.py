@@ -174,6 +174,22 @@ def test_fits_agree_with_quadrature(name, method):
     assert_within_errors(result.log_fit, np.log(fit), result.log_fit_se)
 
 
+def test_chains_agree_with_quadrature_compiled_or_not(either_way):
+    model, fit = intercept_case("two modes of V")
+    result = je.compare(model, "a > b", method="count", draws=10**6)[0]
+    assert_within_errors(result.log_fit, np.log(fit), result.log_fit_se)
+
+
+def test_hundreds_of_subjects_compile_nothing():
+    model = je.Multilevel(growth(8, subjects=200, regular=False), GROWTH)
+    with compilations() as compiled:
+        mixed, counted = (je.compare(model, "b > c", method=m)[0] for m in ("auto", "count"))
+        model.summary()
+    assert not compiled
+    errors = np.hypot(mixed.log_fit_se, counted.log_fit_se)
+    assert_within_errors(mixed.log_fit, counted.log_fit, errors)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["count", "auto"])
 @pytest.mark.parametrize("name", ["plain", "two modes of V"])

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from benchmarks.harness import cores, timed
+from jaxenc.estimators import chains
 from jaxenc.estimators.count import FIXED_WORK
 from jaxenc.sampling import variates
 
@@ -30,7 +31,7 @@ def _words_for_each_draw(count: Callable[[int], Any], draws: int) -> dict[Any, f
 
     words: dict[Any, float] = {}
     jax.clear_caches()
-    with mock.patch("jax.random.bits", metered):
+    with mock.patch("jax.random.bits", metered), mock.patch.object(chains, "COMPILED_WORK", 0):
         for sign, size in ((-1, draws), (1, 2 * draws)):
             count(size)
             jax.effects_barrier()

@@ -44,7 +44,8 @@ class Preparable(Protocol):
 class Markov(Protocol):
     """Many independent chains on a nuisance, given which the parameters are normal.
 
-    A state is a tuple of arrays with the chains on the last axis, and the nuisance first.
+    A state is a tuple of arrays with the chains on the last axis, and the nuisance first. It may
+    state the `sweep_overhead` that NumPy adds to `sweep_work`.
     """
 
     @property

@@ -112,6 +112,10 @@ class MultilevelPosterior(NamedTuple):
         return self.parameter_count / 2 + self.parameter_count**2 / 25
 
     @property
+    def sweep_overhead(self) -> float:
+        return 200
+
+    @property
     def given_work(self) -> float:
         *_, patterns, q, _ = (self.data.patterns or self.data.subjects).design.shape
         size = self.data.within.shape[-1]
@@ -120,7 +124,7 @@ class MultilevelPosterior(NamedTuple):
     @property
     def sweep_work(self) -> float:
         *_, subjects, q, size = self.data.subjects.between.shape
-        return 200 + 2 * self.given_work + subjects * q * (1 / 4 + q**2 / 20 + size / 200)
+        return 2 * self.given_work + subjects * q * (1 / 4 + q**2 / 20 + size / 200)
 
     @property
     def _needs(self) -> tuple[int, ...]:

@@ -31,13 +31,18 @@ class Chains:
     def __init__(self, batch: Markov, rng: np.random.Generator) -> None:
         self._batch, self._rng, self._copies = batch, rng, 1
         self._compiled = size_of(batch) > 1 or needs_compiling(batch)
-        work = batch.sweep_work * size_of(batch)
-        chains = max(power_of_two_within(WARM_UP_WORK / (4 * FIRST_WINDOW * work)), GROUPS)
-        self._sweeps = power_of_two_within(BLOCK_WORK / (work * chains))
-        self._redraws = max(2 * batch.sweep_work / batch.work, 1)
-        self._state, converged, times = self._run(_start, chains=chains)
-        self.converged = np.asarray(converged)
-        self.autocorrelation_time = self._redraws * np.asarray(times)
+        work = self._sweep_work * size_of(batch)
+        self._chains = max(power_of_two_within(WARM_UP_WORK / (4 * FIRST_WINDOW * work)), GROUPS)
+        self._sweeps = power_of_two_within(BLOCK_WORK / (work * self._chains))
+        self._state, converged, times = self._run(_start, chains=self._chains)
+        self.converged, self._sweeps_to_forget = np.asarray(converged), np.asarray(times)
+        self._redraws, self._draws, self._states = 4.0, 0.0, 0.0
+
+    @property
+    def autocorrelation_time(self) -> np.ndarray:
+        """At worst, all the draws from one state are worth one. Chains are independent."""
+        effective = np.fmax(self._states / self._sweeps_to_forget, min(self._states, self._chains))
+        return self._draws / np.maximum(effective, 1)
 
     def next(self, draws: float) -> tuple[ChainNormals, float]:
         self._compiled |= draws * self._batch.work > COMPILED_WORK
@@ -46,7 +51,16 @@ class Chains:
             self._copies = jax_library().width()
             self._state = map_arrays(lambda leaf: np.tile(leaf, self._copies), self._state)
         self._state, normals = self._run(_advance, self._state, sweeps=self._sweeps)
-        return normals, self._redraws * normals.at_once
+        # The redraws grow, so that a short count rests on many states too.
+        self._redraws = min(4 * self._redraws, max(2 * self._sweep_work / self._batch.work, 1))
+        draws = min(draws, self._redraws * normals.at_once)
+        self._draws, self._states = self._draws + draws, self._states + min(draws, normals.at_once)
+        return normals, draws
+
+    @property
+    def _sweep_work(self) -> float:
+        overhead = 0 if self._compiled else getattr(self._batch, "sweep_overhead", 0)
+        return self._batch.sweep_work + overhead
 
     def _run(self, kernel: Any, *state: Any, **static: int) -> Any:
         keys = variates.fresh_keys(self._rng, size_of(self._batch), self._compiled)

@@ -128,8 +128,8 @@ def _count_some(
     source: Source, regions: tuple[Region, ...], draws: float, compiled: bool, rng: Any
 ) -> tuple[Counts, int]:
     """One call for each team, with up to these many draws in all. Also says how many."""
-    sampler, most = source.next(draws)
-    teams, chains, steps = share_out(sampler, draws := min(draws, most), compiled)
+    sampler, draws = source.next(draws)
+    teams, chains, steps = share_out(sampler, draws, compiled)
     active = [math.ceil(draws / steps) - chains * team for team in range(teams)]
     keys = [variates.fresh_keys(rng, size_of(sampler), compiled) for _ in range(teams)]
     each = [sampler] * teams, keys, active, [steps] * teams

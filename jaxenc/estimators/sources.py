@@ -34,10 +34,13 @@ OUT_OF_BOUNDS = (
 
 class Source(Protocol):
     converged: np.ndarray  # (items,)
-    autocorrelation_time: np.ndarray
+
+    @property
+    def autocorrelation_time(self) -> np.ndarray:
+        """The draws so far, for each that is independent."""
 
     def next(self, draws: float) -> tuple[Sampler, float]:
-        """Towards these many draws: a sampler, and the most that it is good for."""
+        """Towards these many draws: a sampler, and how many of them to take from it."""
 
 
 class Direct:
@@ -70,8 +73,8 @@ def draw(single: Any, n: int, seed: tuple[int, ...], region: Region = EVERYTHING
     parts: list[Floats] = []
     tries, region = MOST_TRIES * n + 2**17, AllOf((region, support))
     while n > 0 and tries > 0:
-        sampler, most = source.next(n)
-        teams, chains, _ = share_out(sampler, min(n, most), compiled)
+        sampler, some = source.next(n)
+        teams, chains, _ = share_out(sampler, some, compiled)
         for _ in range(teams):
             keys = variates.fresh_keys(rng, 1, compiled)
             values, valid = run(_vectors, compiled, sampler, keys, region=region, chains=chains)

@@ -144,11 +144,12 @@ def draw_variances(
 
 def _weighted_squares(block: Subjects | Patterns, weights: Array) -> Array:
     """The sum over subjects of between' weights between."""
+    xp = library_of(weights)
     if isinstance(block, Patterns):
-        products = block.products
-    else:
-        products = block.between[:, :, None, :, None] * block.between[:, None, :, None]
-    return library_of(weights).tensordot(products, weights, ([1, 2, 0], [0, 1, 2]))
+        return xp.tensordot(block.products, weights, ([1, 2, 0], [0, 1, 2]))
+    rows = block.between.swapaxes(0, 1)  # (q, subjects, P + 1)
+    weighted = small.times(weights[:, :, :, None], rows[..., None])
+    return xp.tensordot(rows, weighted, ([0, 1], [0, 1]))
 
 
 def _by_subject(design: Array) -> Array:

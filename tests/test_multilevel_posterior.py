@@ -174,6 +174,25 @@ def test_fits_agree_with_quadrature(name, method):
     assert_within_errors(result.log_fit, np.log(fit), result.log_fit_se)
 
 
+def test_a_contradicted_order_moves_the_variances_far_and_agrees_with_quadrature():
+    data = growth(3, subjects=15, times=4, deviations=(1.0, 0, 0), drop_out=0.1)
+    data["y"] += 12 * (data["arm"] == "b") - data["t"]
+    model = je.Multilevel(data, "y ~ arm + (1 | id)", je.MultilevelPrior(10, 100, 1, 1, 1, 1))
+    fields = np.full(3, 10.0), np.full(3, 100.0), 1, 1.0, 1, 1.0
+    fit = exact_fit(data["y"], model.design.matrix, data["id"], fields, np.array([1, -1, 0]))
+    result = je.compare(model, "a > b")[0]
+    assert fit < 1e-7
+    assert result.precision_met
+    assert_within_errors(result.log_fit, np.log(fit), result.log_fit_se)
+
+
+def test_a_bound_after_no_hit_rests_on_all_the_chains():
+    model = je.Multilevel(DATA / "sleepstudy.csv", "Reaction ~ Days + (1 + Days | Subject)")
+    result = je.compare(model, "Days < 0", method="count", draws=1000)[0]
+    assert result.bounds["log_fit"] == "upper"
+    assert 3 / 1000 < result.fit < 3 / 128  # the rule of three, for draws and for chains
+
+
 def test_chains_agree_with_quadrature_compiled_or_not(either_way):
     model, fit = intercept_case("two modes of V")
     result = je.compare(model, "a > b", method="count", draws=10**6)[0]

@@ -42,7 +42,7 @@ class Chains:
     def autocorrelation_time(self) -> np.ndarray:
         """At worst, all the draws from one state are worth one. Chains are independent."""
         effective = np.fmax(self._states / self._sweeps_to_forget, min(self._states, self._chains))
-        return self._draws / np.maximum(effective, 1)
+        return max(self._draws, 1) / np.maximum(effective, 1)
 
     def next(self, draws: float) -> tuple[ChainNormals, float]:
         self._compiled |= draws * self._batch.work > COMPILED_WORK

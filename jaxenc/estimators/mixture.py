@@ -34,6 +34,16 @@ class Proposal(NamedTuple):
         log_scale = xp.sum(xp.log(xp.linalg.diagonal(self.factor)), axis=-1)[..., None]
         return values, -xp.sum(normals**2 / 2 + xp.log(slopes), axis=-1) - log_scale
 
+    def widened(self, normals: Floats, wide: np.ndarray) -> tuple[Floats, Floats]:
+        """As `transform`. In each item, none of the nodes are `wide`, or half, to go twice as far.
+
+        Deep in a tail, several variances lie along ridges that curve away from any normal.
+        """
+        normals = normals * (1 + wide[..., None])
+        values, log_density = self.transform(normals)
+        log_mixed = np.logaddexp(0, np.sum(3 / 8 * normals**2 - np.log(2), axis=-1)) - np.log(2)
+        return values, log_density + wide.any(axis=-1, keepdims=True) * log_mixed
+
 
 def _cubic(normals: Any) -> float:
     return 0.1 / np.sqrt(max(normals.shape[-1], 1))

@@ -87,7 +87,7 @@ class _Run:
         if self.rank == 1 and not needs_compiling(tilting.distribution):
             # Each node has a tilt of its own, which is dear for many rows.
             self.nodes = min(self.nodes, max(power_of_two_within(4096 / self.rows), 64))
-        self.moved = np.zeros(self.size, bool)
+        self.moved, self.is_far = np.zeros((2, self.size), bool)
         self.starts = (
             self._central_locations()
             if self.rows > 4 and self.rank
@@ -123,7 +123,8 @@ class _Run:
             if not len(pending) or done == self.most_blocks:
                 break
             terms = self._block(pending, done)
-        partial = self._may_miss_a_peak()
+        # Where several variances could each explain a conflict, the proposal finds only one.
+        partial = self.is_far & (self.tilting.rivals > 1)
         log = _ratio(sums) + Uncertain.with_error(np.zeros(self.size), partial)
         return Mass.of(log, Method.TILTING, draws, partial * Flag.LOWER_BOUND)
 
@@ -148,7 +149,9 @@ class _Run:
         def pilot(some: np.ndarray, nuisance: Floats) -> Floats:
             return self._launch(items[some], nuisance, 0, self._shifts(self.basis)[items[some]])[0]
 
-        fitted = mixture.adapt(take(self.proposal, items), pilot, self.nodes, self.rng)
+        fitted = mixture.adapt(base := take(self.proposal, items), pilot, self.nodes, self.rng)
+        shift = np.linalg.solve(base.factor, (fitted.centre - base.centre)[..., None])
+        self.is_far[items] = np.abs(shift).max(axis=(1, 2)) > FAR_SHIFT
         self.proposal, self.moved[items] = put(self.proposal, items, fitted), True
         self.shifts = put(
             self.shifts, items, take((self._shifts(self.rank), self._shifts(self.basis)), items)
@@ -156,11 +159,10 @@ class _Run:
         terms[:, items] = self._block(items, 0)
         return terms
 
-    def _may_miss_a_peak(self) -> np.ndarray:
-        """Where several variances could each explain a conflict, the proposal finds only one."""
-        base = self.tilting.proposal
-        shift = np.linalg.solve(base.factor, (self.proposal.centre - base.centre)[..., None])
-        return (self.tilting.rivals > 1) & (np.abs(shift).max(axis=(1, 2), initial=0) > FAR_SHIFT)
+    def _half_of_the_nodes(self, block: int) -> np.ndarray:
+        """Out of step with the lattice, and still half where `draws` cuts the replicates short."""
+        replicate, node = np.indices((REPLICATES, self.nodes // REPLICATES))
+        return (replicate + np.bitwise_count(node) + block.bit_count()).ravel() % 2
 
     def _shifts(self, dimensions: int) -> np.ndarray:
         return self.rng.integers(2**32, size=(self.size, REPLICATES, dimensions), dtype=np.uint32)
@@ -169,14 +171,15 @@ class _Run:
         """The three kinds of log term, shaped (3, items, replicates, nodes of each)."""
         normals = lattice.normals(block, self.nodes // REPLICATES, self.shifts[0][items])
         normals = normals.reshape(len(items), self.nodes, self.rank)
-        nuisance, log_proposal = take(self.proposal, items).transform(normals)
+        wide = np.outer(self.is_far[items] & (self.rank > 1), self._half_of_the_nodes(block))
+        nuisance, log_proposal = take(self.proposal, items).widened(normals, wide)
         log_mean, log_square, free = self._launch(items, nuisance, block, self.shifts[1][items])
         terms = np.stack([log_mean, log_square - log_proposal, free]) - log_proposal
         if (moved := self.moved[items]).any():
             distribution, base = take(
                 (self.tilting.distribution, self.tilting.proposal), items[moved]
             )
-            nuisance, log_base = base.transform(normals[moved])
+            nuisance, log_base = base.widened(normals[moved], wide[moved])
             terms[2, moved] = (
                 mixture.log_density(distribution, nuisance, self.tilting.lanes) - log_base
             )

@@ -13,7 +13,7 @@ from jaxenc.comparison.options import DEFAULT_MAX_DRAWS, Options
 from jaxenc.errors import InputError
 from jaxenc.estimators.base import Flag, Goal, Mass, Measured
 from jaxenc.estimators.choose import measure
-from jaxenc.estimators.uncertain import Uncertain, log_sum
+from jaxenc.estimators.uncertain import Uncertain, log_sum, share_of
 from jaxenc.hypotheses.feasibility import all_of, is_empty
 from jaxenc.hypotheses.region import EVERYTHING, Hypothesis, complement
 from jaxenc.models.base import Encompassing
@@ -129,7 +129,7 @@ def probabilities(log_bfs: Sequence[Uncertain], log_odds: Floats) -> list[Uncert
         for log, odds in zip(log_bfs, log_odds, strict=True)
     ]
     total = log_sum(weights)
-    shares = [(weight - total).exp() for weight in weights]
+    shares = [share_of(weight, total) for weight in weights]
     return [
         replace(share, value=np.where(np.isnan(log.value), np.nan, share.value))
         for share, log in zip(shares, log_bfs, strict=True)

@@ -78,6 +78,14 @@ def log_sum(logs: Sequence[Uncertain]) -> Uncertain:
     return propagate(total, [(np.exp(log.value - finite), log) for log in logs])
 
 
+@np.errstate(invalid="ignore")
+def share_of(log: Uncertain, total: Uncertain) -> Uncertain:
+    """A term's share of a `log_sum`. The other terms' sources become one, or H terms cost H^2."""
+    own = Uncertain(total.value, {source: total.loadings[source] for source in log.loadings})
+    others = np.sqrt(np.fmax(total.error**2 - own.error**2, 0))
+    return (log - own + Uncertain.with_error(np.zeros_like(others), others)).exp()
+
+
 def log_one_minus(log: Uncertain) -> Uncertain:
     """log(1 - exp(log)). Where nothing is left, the value is -inf and the error is not finite."""
     with np.errstate(divide="ignore", over="ignore"):

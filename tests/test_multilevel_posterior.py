@@ -8,6 +8,7 @@ from multilevel_cases import dense_conditional, exact_fit, growth
 from support import DATA, assert_within_errors, compilations, reference, unshipped
 
 import jaxenc as je
+from jaxenc.arrays import run
 from jaxenc.batch import repeat, take
 from jaxenc.comparison.evidence import weigh
 from jaxenc.comparison.options import Options
@@ -90,12 +91,13 @@ def test_given_agrees_with_dense_matrices(regular, subjects):
     assert np.ptp(gaps) < 1e-6
 
 
-def test_given_is_finite_and_negligible_in_far_tails():
+@pytest.mark.parametrize("compiled", [False, True])
+def test_given_is_finite_and_negligible_in_far_tails(compiled):
     posterior = posterior_of(je.Multilevel(growth(1), GROWTH))
     directions = np.random.default_rng(0).normal(size=(1024, 4))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     distances = np.append(0, np.geomspace(30, 3000, 1023))
-    given = given_each(posterior, directions * distances[:, None])
+    given = run(type(posterior).given, compiled, posterior, directions * distances[:, None])
     assert all(np.isfinite(part).all() for part in given)
     assert given.log_density[1:].max() < given.log_density[0] - 20
     assert given.log_density[1] > NO_DENSITY

@@ -179,7 +179,8 @@ class MultilevelPosterior(NamedTuple):
             + xp.tensordot(prior.random_scale, small.gram(variances.root))
         )
         log_density = given.log_likelihood + log_prior
-        return xp.where(xp.isfinite(log_density), log_density, NO_DENSITY), given
+        usable = xp.isfinite(log_density) & xp.isfinite(given.mean).all(axis=0)
+        return xp.where(usable, log_density, NO_DENSITY), given
 
     def _deviations(self, given: Coefficients) -> tuple[Array, Array]:
         mean = self.basis @ (given.mean - self.mode[:, None])

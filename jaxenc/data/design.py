@@ -147,13 +147,13 @@ def _contrasts(size: int) -> Floats:
 
 
 def _columns(part: Part, means: list[Term], covariates: dict[str, Floats], rows: Rows) -> Floats:
-    """(columns, rows), unless all the rows are alike."""
+    """Shaped (columns, rows). A plain intercept is one value, to be broadcast."""
     cells = rows.cells(part.factors) if part.factors else [0]
     coding = _coding(part, part.factors, rows)
     columns = coding.T.take(cells, axis=1)
     if not part.covariates:
         return columns
-    values = reduce(np.multiply, (covariates[name] for name in part.covariates))
+    values = _product(part.covariates, covariates)
     if len(means) < 2:  # a plain intercept is the outcome where the covariates are 0
         return columns * values
     # Move the levels to the covariates' means. Only what the levels can absorb is taken off the
@@ -186,10 +186,12 @@ def _covariates(blocks: dict[Term, list[Term]], rows: Rows, standardize: bool) -
     return covariates
 
 
+def _product(block: Term, covariates: dict[str, Floats]) -> Floats:
+    return reduce(np.multiply, (covariates[name] for name in block))
+
+
 def _spread(block: Term, covariates: dict[str, Floats]) -> float:
-    return (
-        float(reduce(np.multiply, map(covariates.__getitem__, block)).std(ddof=1)) if block else 1.0
-    )
+    return float(_product(block, covariates).std(ddof=1)) if block else 1.0
 
 
 def _cell_names(covariates: Term, factors: Term, rows: Rows) -> list[Name]:

@@ -84,7 +84,7 @@ def _advance(batch: Markov, keys: Array, state: Any, sweeps: int) -> tuple[Any, 
             return one.sweep(variates.fold_in(variates.as_key(words), number), state)
 
         state, (centre, scale, *each) = xp.scan(sweep, state, np.arange(sweeps))
-        side_by_side = (xp.concatenate(part, axis=-1) for part in each)
-        return state, ChainNormals(centre[0], scale[0], *side_by_side)
+        joined = (xp.concatenate(part, axis=-1) for part in each)
+        return state, ChainNormals(centre[0], scale[0], *joined)
 
     return map_items(advance, batch, keys, state)

@@ -11,13 +11,7 @@ from jaxenc.estimators.line import LineDensity, Table, tabulate
 from jaxenc.estimators.line_batches import integrate
 from jaxenc.estimators.uncertain import Uncertain, log_sum
 from jaxenc.hypotheses.kernel import inside
-from jaxenc.hypotheses.region import (
-    Constraint,
-    Event,
-    Region,
-    all_constraints,
-    complement,
-)
+from jaxenc.hypotheses.region import Constraint, Event, Region, all_constraints, complement
 
 
 class OneParameter(NamedTuple):

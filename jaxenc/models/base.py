@@ -78,17 +78,17 @@ class Model(ABC):
 
     def summary(self, hypothesis: str | None = None, *, draws: int = 40_000, seed: int = 0) -> Any:
         """Posterior means and 95% intervals, unconstrained or under one hypothesis."""
-        parsed = self._one_hypothesis(hypothesis)
+        parsed, event = self._one_hypothesis(hypothesis)
         posterior = self.encompass(parsed, self.statistics, self.prior).posterior
-        event = parsed[0].event if parsed else Event(EVERYTHING)
         vectors = self._draw(posterior, *_checked_size(draws, seed), event)
         return Summary(hypothesis, len(vectors), summarise(self.vocabulary.quantities, vectors))
 
-    def _one_hypothesis(self, text: str | None) -> tuple[Hypothesis, ...]:
+    def _one_hypothesis(self, text: str | None) -> tuple[tuple[Hypothesis, ...], Event]:
+        """As parsed, and the event to draw within."""
         parsed = () if text is None else parse(text, self.vocabulary)
         if len(parsed) > 1:
             raise InputError(f"A summary is under one hypothesis, but {text!r} has several.")
-        return parsed
+        return parsed, parsed[0].event if parsed else Event(EVERYTHING)
 
     def _sample(self, which: str, n: int, seed: int, hypotheses: Hypotheses | None) -> Floats:
         parsed = () if hypotheses is None else parse(hypotheses, self.vocabulary)

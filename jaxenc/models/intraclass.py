@@ -19,13 +19,7 @@ from jaxenc.errors import InputError, require_choice, require_number
 from jaxenc.estimators.base import Goal
 from jaxenc.estimators.intervals import OneParameter, root
 from jaxenc.hypotheses.parse import parse
-from jaxenc.hypotheses.region import (
-    EVERYTHING,
-    Event,
-    Hypothesis,
-    all_constraints,
-    is_linear,
-)
+from jaxenc.hypotheses.region import Event, Hypothesis, all_constraints, is_linear
 from jaxenc.hypotheses.vocabulary import Vocabulary
 from jaxenc.models.base import Encompassing, RowModel
 from jaxenc.models.intraclass_statistics import Squares, defects, gather, reduce_rows
@@ -210,13 +204,13 @@ class Intraclass(RowModel):
         """
         if not 0 < require_number("level", level) < 1:
             raise InputError(f"level is {level!r}; it must lie between 0 and 1, as 0.95 does.")
-        within = self._one_hypothesis(hypothesis)
-        prior, posterior, _ = self.encompass(within, self.statistics, self.prior)
+        parsed, event = self._one_hypothesis(hypothesis)
+        prior, posterior, _ = self.encompass(parsed, self.statistics, self.prior)
         null = [parse("rho = 0", self.vocabulary)[0].event]
         before, after = (
             each.measure(null, Goal(0.0, 0, ()))[0].mass for each in (prior, posterior)
         )
-        table = posterior.table(within[0].event if within else Event(EVERYTHING))
+        table = posterior.table(event)
         lower, upper = table.quantile(np.array([1 - level, 1 + level]) / 2).tolist()
         log_bf21 = float((before.log - after.log).value[0])
         return IntraclassSummary(table.mean, lower, upper, level, log_bf21, hypothesis)

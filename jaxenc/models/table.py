@@ -15,11 +15,7 @@ from jaxenc.distributions.dirichlet import Dirichlet
 from jaxenc.distributions.dirichlet_atoms import shares_of
 from jaxenc.errors import InputError, require_choice, require_number
 from jaxenc.hypotheses.objective import is_objective
-from jaxenc.hypotheses.region import (
-    Hypothesis,
-    all_constraints,
-    distinct_constraints,
-)
+from jaxenc.hypotheses.region import Hypothesis, all_constraints, distinct_constraints
 from jaxenc.hypotheses.vocabulary import TableVocabulary
 from jaxenc.models.base import Encompassing, RowModel
 

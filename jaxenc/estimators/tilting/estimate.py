@@ -84,8 +84,7 @@ class _Run:
         _, self.basis, width = turns.bounding.shape
         self.proposal, self.nodes = tilting.proposal, tilting.nodes
         self.rank = self.proposal.centre.shape[1]
-        if self.rank == 1 and not needs_compiling(tilting.distribution):
-            # Each node has a tilt of its own, which is dear for many rows.
+        if self.rank == 1:  # each node has a tilt of its own, which is dear for many rows
             self.nodes = min(self.nodes, max(power_of_two_within(4096 / self.rows), 64))
         self.moved, self.is_far = np.zeros((2, self.size), bool)
         self.starts = (
